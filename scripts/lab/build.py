@@ -1,0 +1,113 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Build this checkout for a guest.
+
+Modules are built from a copy in the cache, one for each checkout and kernel,
+so that several kernels can be served at once and the checkout stays clean.
+"""
+
+import compileall
+import shutil
+from pathlib import Path
+
+from lab import ROOT, LabError, cache, deps, kernels, progress
+
+MODULE_FOLDERS = ("fine_rto", "include", "sch_dcmark", "tcp_dctcp_ext")
+TEST_MODULE = "selftests/kmod"
+PLUGIN = ROOT / "sch_dcmark/tc"
+TRAFFIC = ROOT / "selftests/dctraffic"
+CHECKOUT = cache.digest(str(ROOT))
+
+
+def _sources() -> dict[Path, bytes]:
+    """Return what Kbuild reads, without what an earlier `make` left."""
+    paths = list(ROOT.glob("Kbuild"))
+    for folder in (*MODULE_FOLDERS, TEST_MODULE):
+        paths += [
+            path
+            for path in (ROOT / folder).rglob("*")
+            if (path.suffix in (".c", ".h", ".mk", ".sh") or path.name == "Kbuild")
+            and not path.match("*.mod.c")
+            and not path.match("include/probes/*.h")
+            and PLUGIN not in path.parents
+        ]
+    return {path.relative_to(ROOT): path.read_bytes() for path in sorted(paths)}
+
+
+def _mirror(sources: dict[Path, bytes], tree: Path) -> None:
+    """Make `tree` hold `sources`, touching only the files that changed."""
+    index = tree / "sources"
+    names = "\n".join(map(str, sources))
+    if not index.exists() or index.read_text() != names:
+        shutil.rmtree(tree, ignore_errors=True)
+    for name, data in sources.items():
+        copy = tree / name
+        if not copy.exists() or copy.read_bytes() != data:
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(data)
+            shutil.copymode(ROOT / name, copy)
+    tree.mkdir(parents=True, exist_ok=True)
+    index.write_text(names)
+
+
+def _install(kernel: kernels.Kernel, tree: Path, prefix: Path) -> None:
+    """Lay out a /lib/modules under `prefix`, in which modprobe finds ours."""
+    target = prefix / "lib/modules" / kernel.release
+    (target / "updates").mkdir(parents=True, exist_ok=True)
+    for module in tree.rglob("*.ko"):
+        # By rename: a running guest may be about to load the old one.
+        Path(shutil.copy(module, target / "new")).replace(
+            target / "updates" / module.name
+        )
+    shipped = kernel.home if kernel.is_uml else kernel.home / "modules"
+    for path in (*shipped.glob("modules.builtin*"), shipped / "modules.order"):
+        shutil.copy(path, target)
+    if not kernel.is_uml and not (target / "kernel").exists():
+        (target / "kernel").symlink_to(shipped / "kernel")
+    progress.call([deps.program("depmod"), "-b", prefix, kernel.release])
+
+
+def modules(kernel: kernels.Kernel) -> Path:
+    """Build the modules at W=1, where a warning is an error.
+
+    Return the folder that a guest sees as /lib/modules/RELEASE.
+    """
+    home = cache.directory() / "modules" / CHECKOUT / kernel.home.name
+    tree, stamp = home / "tree", home / "stamp"
+    sources = _sources()
+    wanted = cache.digest(repr(sources), kernel.release)
+    with cache.lock(f"modules-{CHECKOUT}-{kernel.name}"):
+        if not stamp.exists() or stamp.read_text() != wanted:
+            deps.need("compiler", "guest")
+            stamp.unlink(missing_ok=True)
+            _mirror(sources, tree)
+            with progress.step(f"building the modules for {kernel.release}"):
+                for folder in (tree, tree / TEST_MODULE):
+                    if (folder / "Kbuild").exists():
+                        kbuild(kernel, folder, "W=1", "KCFLAGS=-Werror")
+                _install(kernel, tree, home)
+            stamp.write_text(wanted)
+    return home / "lib/modules" / kernel.release
+
+
+def kbuild(kernel: kernels.Kernel, folder: Path, *options: str) -> None:
+    """Build the modules in `folder`, and fail on any warning."""
+    # Debian's kernels ask for BTF, which needs a vmlinux that is not shipped.
+    output = progress.call(
+        [*kernel.make, "-s", f"M={folder}", "CONFIG_DEBUG_INFO_BTF_MODULES="]
+        + [*options, "modules"],
+        env=kernels.make_env(),
+    )
+    if "warning" in output.lower():
+        raise LabError(f"warnings from the build for {kernel.release}:\n{output}")
+
+
+def tools() -> None:
+    """Build the tc plugin and the traffic tool, in the checkout."""
+    deps.need("compiler")
+    with cache.lock(f"tools-{CHECKOUT}"), progress.step("building the tools"):
+        for folder in (PLUGIN, TRAFFIC):
+            if (folder / "Makefile").exists():
+                progress.call(["make", "-s", "-C", folder], env=kernels.make_env())
+        # A guest cannot keep what it compiles.
+        for folder in (ROOT / "scripts", ROOT / "selftests/dclib"):
+            compileall.compile_dir(folder, quiet=2)
