@@ -1,0 +1,303 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* dcmark: the switch port that DCTCP expects (RFC 8257, section 3.1).
+ *
+ * One FIFO. With Q the queue that an arriving packet finds, itself not counted:
+ *
+ *	Q + packet > limit			drop
+ *	Q + packet > nonect_limit, not ECT	drop
+ *	Q >= alpha * (free bytes in the pool)	drop
+ *	Q > K					set CE if ECT, and queue
+ *
+ * Nothing is averaged and nothing is random: the sender does the smoothing.
+ * A packet that cannot be marked is queued all the same, because DCTCP holds
+ * the queue near K, and dropping there would starve ARP, pings and SYNs.
+ */
+#include <linux/module.h>
+#include <linux/skbuff.h>
+#include <net/inet_ecn.h>
+
+#include "compat.h"
+#include "dcmark.h"
+
+struct dcmark_skb_cb {
+	u32 packets;	/* what the skb added to queued[DCMARK_PACKETS] */
+};
+
+static struct dcmark_skb_cb *dcmark_cb(const struct sk_buff *skb)
+{
+	qdisc_cb_private_validate(skb, sizeof(struct dcmark_skb_cb));
+	return (struct dcmark_skb_cb *)qdisc_skb_cb(skb)->data;
+}
+
+static bool dcmark_exceeds(const struct dcmark_size *size, u64 bytes,
+			   u32 packets)
+{
+	return (size->unit == DCMARK_BYTES ? bytes : packets) > size->value;
+}
+
+static unsigned int dcmark_hist_bucket(u32 len, enum dcmark_unit unit)
+{
+	unsigned int shift;
+
+	if (unit == DCMARK_BYTES)
+		len >>= TC_DCMARK_HIST_BYTE_SHIFT;
+	if (len < 2 << TC_DCMARK_HIST_STEP_BITS)
+		return len;
+	shift = __fls(len) - TC_DCMARK_HIST_STEP_BITS;
+	return min_t(u32, (shift << TC_DCMARK_HIST_STEP_BITS) + (len >> shift),
+		     TC_DCMARK_HIST_BUCKETS - 1);
+}
+
+static bool dcmark_is_ect(struct sk_buff *skb)
+{
+	int dsfield = skb_get_dsfield(skb);
+
+	return dsfield >= 0 && !INET_ECN_is_not_ect(dsfield);
+}
+
+static bool dcmark_set_ce(struct sk_buff *skb)
+{
+	/* A flooded or mirrored packet shares its header with the copies on
+	 * other ports. TCP's own clones do not, and are not copied here.
+	 */
+	if (skb_try_make_writable(skb, skb_network_offset(skb) +
+				       sizeof(struct iphdr)))
+		return false;
+	return INET_ECN_set_ce(skb);
+}
+
+/* Return the counter of the reason to drop @skb, or charge the pool for it and
+ * return NULL.
+ */
+static u64 *dcmark_refuse(struct dcmark_sched *q, struct sk_buff *skb,
+			  u32 packets)
+{
+	u64 bytes = (u64)q->queued[DCMARK_BYTES] + qdisc_pkt_len(skb);
+	const struct dcmark_config *cfg = &q->cfg;
+
+	packets += q->queued[DCMARK_PACKETS];
+	if (dcmark_exceeds(&cfg->limit, bytes, packets) ||
+	    bytes > DCMARK_MAX_BYTES)
+		return &q->stats.drops_limit;
+	if (cfg->nonect.value && dcmark_exceeds(&cfg->nonect, bytes, packets) &&
+	    !dcmark_is_ect(skb))
+		return &q->stats.drops_nonect;
+	if (cfg->pool &&
+	    !dcmark_pool_admit(cfg->pool, cfg->pool_alpha,
+			       q->queued[DCMARK_BYTES], qdisc_pkt_len(skb)))
+		return &q->stats.drops_pool;
+	return NULL;
+}
+
+static int dcmark_enqueue_one(struct sk_buff *skb, struct Qdisc *sch,
+			      struct sk_buff **to_free, u32 packets)
+{
+	struct dcmark_sched *q = qdisc_priv(sch);
+	const struct dcmark_size *k = &q->cfg.threshold;
+	struct dcmark_stats *stats = &q->stats;
+	u32 found = q->queued[k->unit];
+	u64 *drops;
+	int unit;
+
+	stats->hist[dcmark_hist_bucket(found, k->unit)] += packets;
+
+	drops = dcmark_refuse(q, skb, packets);
+	if (unlikely(drops)) {
+		++*drops;
+		return qdisc_drop(skb, sch, to_free);
+	}
+
+	if (found > k->value) {
+		if (dcmark_set_ce(skb))
+			stats->marks += packets;
+		else
+			stats->unmarkable += packets;
+	} else if (!sch->q.head) {
+		/* An idle link earns no credit. */
+		q->now_ns = ktime_get_ns();
+		stats->idle_ns += dcmark_shaper_skip_to(&q->shaper, q->now_ns);
+	}
+
+	dcmark_cb(skb)->packets = packets;
+	q->queued[DCMARK_PACKETS] += packets;
+	q->queued[DCMARK_BYTES] += qdisc_pkt_len(skb);
+	for (unit = 0; unit < DCMARK_UNITS; unit++)
+		stats->peak[unit] = max(stats->peak[unit], q->queued[unit]);
+	return qdisc_enqueue_tail(skb, sch);
+}
+
+/* Not inlined, to keep its stack frame out of the common path. */
+static noinline int dcmark_enqueue_split(struct sk_buff *skb, struct Qdisc *sch,
+					 struct sk_buff **to_free)
+{
+	netdev_features_t features = netif_skb_features(skb);
+	struct dcmark_sched *q = qdisc_priv(sch);
+	int bundle_len = qdisc_pkt_len(skb);
+	struct sk_buff *segs, *seg, *next;
+	int count = 0, bytes = 0;
+
+	segs = skb_gso_segment(skb, features & ~NETIF_F_GSO_MASK);
+	if (IS_ERR_OR_NULL(segs)) {
+		q->stats.drops_gso++;
+		return qdisc_drop(skb, sch, to_free);
+	}
+	consume_skb(skb);
+
+	skb_list_walk_safe(segs, seg, next) {
+		skb_mark_not_on_list(seg);
+		compat_qdisc_init_segment(seg);
+		if (dcmark_enqueue_one(seg, sch, to_free, 1))
+			continue;
+		count++;
+		bytes += qdisc_pkt_len(seg);
+	}
+	if (!count)
+		return NET_XMIT_DROP;
+
+	/* Our ancestors are about to count one packet of the bundle's size. */
+	qdisc_tree_reduce_backlog(sch, 1 - count, bundle_len - bytes);
+	return NET_XMIT_SUCCESS;
+}
+
+static int dcmark_enqueue(struct sk_buff *skb, struct Qdisc *sch,
+			  struct sk_buff **to_free)
+{
+	const struct dcmark_sched *q = qdisc_priv(sch);
+	u32 packets = 1;
+
+	if (skb_is_gso(skb)) {
+		/* A bundle from a guest may not have been counted yet. */
+		packets = skb_shinfo(skb)->gso_segs ?:
+			  DIV_ROUND_UP(skb->len, skb_shinfo(skb)->gso_size);
+		/* One that is larger than the limit could never pass whole. */
+		if (q->cfg.split_gso ||
+		    dcmark_exceeds(&q->cfg.limit, qdisc_pkt_len(skb), packets))
+			return dcmark_enqueue_split(skb, sch, to_free);
+	}
+	return dcmark_enqueue_one(skb, sch, to_free, packets);
+}
+
+/* Is the shaper ready for a packet? If not, ask to be woken when it is. */
+static bool dcmark_link_free(struct Qdisc *sch)
+{
+	struct dcmark_sched *q = qdisc_priv(sch);
+	struct dcmark_shaper *shaper = &q->shaper;
+	u64 oldest_ns;
+
+	if (shaper->due_ns <= q->now_ns)
+		return true;
+
+	q->now_ns = ktime_get_ns();
+	if (shaper->due_ns > q->now_ns) {
+		qdisc_qstats_overlimit(sch);
+		qdisc_watchdog_schedule_ns(&q->watchdog, shaper->due_ns);
+		return false;
+	}
+	oldest_ns = q->now_ns - DCMARK_MAX_LAG_NS;
+	q->stats.late_ns += dcmark_shaper_skip_to(shaper, oldest_ns);
+	return true;
+}
+
+static struct sk_buff *dcmark_dequeue(struct Qdisc *sch)
+{
+	struct dcmark_sched *q = qdisc_priv(sch);
+	struct sk_buff *skb = sch->q.head;
+	u32 len;
+
+	if (!skb)
+		return NULL;
+
+	len = qdisc_pkt_len(skb);
+	if (q->cfg.rate) {
+		if (!dcmark_link_free(sch))
+			return NULL;
+		dcmark_shaper_charge(&q->shaper, len);
+	} else if (skb == sch->q.tail) {
+		q->shaper.due_ns = ktime_get_ns();
+	}
+
+	q->queued[DCMARK_PACKETS] -= dcmark_cb(skb)->packets;
+	q->queued[DCMARK_BYTES] -= len;
+	dcmark_pool_add(q->cfg.pool, -(s64)len);
+	return qdisc_dequeue_head(sch);
+}
+
+static struct sk_buff *dcmark_peek(struct Qdisc *sch)
+{
+	const struct dcmark_sched *q = qdisc_priv(sch);
+
+	if (q->cfg.rate || !skb_queue_empty(&sch->gso_skb))
+		return qdisc_peek_dequeued(sch);
+	/* Leave the head in place, so that it goes on counting towards K. */
+	return qdisc_peek_head(sch);
+}
+
+static void dcmark_reset(struct Qdisc *sch)
+{
+	struct dcmark_sched *q = qdisc_priv(sch);
+
+	qdisc_watchdog_cancel(&q->watchdog);
+	if (sch->q.head)
+		q->shaper.due_ns = ktime_get_ns();
+	qdisc_reset_queue(sch);
+	dcmark_pool_add(q->cfg.pool, -(s64)q->queued[DCMARK_BYTES]);
+	memset(q->queued, 0, sizeof(q->queued));
+}
+
+static int dcmark_init(struct Qdisc *sch, struct nlattr *opt,
+		       struct netlink_ext_ack *extack)
+{
+	struct dcmark_sched *q = qdisc_priv(sch);
+
+	qdisc_watchdog_init(&q->watchdog, sch);
+	q->stats.created_ns = ktime_get_ns();
+	q->shaper.due_ns = q->stats.created_ns;
+	return dcmark_configure(sch, opt, true, extack);
+}
+
+static int dcmark_change(struct Qdisc *sch, struct nlattr *opt,
+			 struct netlink_ext_ack *extack)
+{
+	return dcmark_configure(sch, opt, false, extack);
+}
+
+/* The queue is empty: it has been reset, or was never attached. */
+static void dcmark_destroy(struct Qdisc *sch)
+{
+	struct dcmark_sched *q = qdisc_priv(sch);
+
+	qdisc_watchdog_cancel(&q->watchdog);
+	dcmark_pool_leave(q->cfg.pool);
+}
+
+static struct Qdisc_ops dcmark_qdisc_ops __read_mostly = {
+	.id		= "dcmark",
+	.priv_size	= sizeof(struct dcmark_sched),
+	.enqueue	= dcmark_enqueue,
+	.dequeue	= dcmark_dequeue,
+	.peek		= dcmark_peek,
+	.init		= dcmark_init,
+	.reset		= dcmark_reset,
+	.destroy	= dcmark_destroy,
+	.change		= dcmark_change,
+	.dump		= dcmark_dump,
+	.dump_stats	= dcmark_dump_stats,
+	.owner		= THIS_MODULE,
+};
+
+static int __init dcmark_module_init(void)
+{
+	return register_qdisc(&dcmark_qdisc_ops);
+}
+
+static void __exit dcmark_module_exit(void)
+{
+	unregister_qdisc(&dcmark_qdisc_ops);
+}
+
+module_init(dcmark_module_init);
+module_exit(dcmark_module_exit);
+
+MODULE_ALIAS("net-sch-dcmark");
+MODULE_DESCRIPTION("FIFO with DCTCP step marking, a shaper and shared buffers");
+MODULE_LICENSE("GPL");

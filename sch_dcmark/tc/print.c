@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Options and statistics, as text or JSON. The module may be older or newer
+ * than the plugin, so an attribute that is missing or odd is passed over.
+ */
+#include <inttypes.h>
+#include <string.h>
+
+#include "q_dcmark.h"
+
+#define LAST_BUCKET (TC_DCMARK_HIST_BUCKETS - 1)
+#define BUCKETS_A_LINE 4
+
+struct histogram {
+	uint64_t count[TC_DCMARK_HIST_BUCKETS];
+	bool packets;
+};
+
+static const struct counter {
+	const char *name;
+	int type;
+	bool starts_line;
+} counters[] = {
+	{ "marks",		TCA_DCMARK_STATS_MARKS,		false },
+	{ "unmarkable",		TCA_DCMARK_STATS_UNMARKABLE,	false },
+	{ "peak_bytes",		TCA_DCMARK_STATS_PEAK_BYTES,	false },
+	{ "peak_packets",	TCA_DCMARK_STATS_PEAK_PACKETS,	false },
+	{ "pool_used",		TCA_DCMARK_STATS_POOL_USED,	false },
+	{ "drops_limit",	TCA_DCMARK_STATS_DROPS_LIMIT,	true },
+	{ "drops_nonect",	TCA_DCMARK_STATS_DROPS_NONECT,	false },
+	{ "drops_pool",		TCA_DCMARK_STATS_DROPS_POOL,	false },
+	{ "drops_gso",		TCA_DCMARK_STATS_DROPS_GSO,	false },
+	{ "elapsed_us",		TCA_DCMARK_STATS_ELAPSED_US,	true },
+	{ "idle_us",		TCA_DCMARK_STATS_IDLE_US,	false },
+	{ "late_us",		TCA_DCMARK_STATS_LATE_US,	false },
+};
+
+static bool get_payload(const struct rtattr *attr, void *data, size_t size)
+{
+	if (!attr || RTA_PAYLOAD(attr) != size)
+		return false;
+	memcpy(data, RTA_DATA(attr), size);
+	return true;
+}
+
+static bool get_number(const struct rtattr *attr, uint64_t *value)
+{
+	uint32_t word;
+	uint8_t byte;
+
+	if (get_payload(attr, &byte, sizeof(byte)))
+		*value = byte;
+	else if (get_payload(attr, &word, sizeof(word)))
+		*value = word;
+	else
+		return get_payload(attr, value, sizeof(*value));
+	return true;
+}
+
+static void print_number(FILE *f, const char *name, const struct unit *units,
+			 uint64_t value)
+{
+	if (is_json_context()) {
+		jsonw_u64_field(get_json_writer(), name, value);
+		return;
+	}
+	fprintf(f, "%s ", name);
+	print_quantity(f, units, value);
+	fputc(' ', f);
+}
+
+static bool print_attr(FILE *f, const char *name, const struct unit *units,
+		       const struct rtattr *attr)
+{
+	uint64_t value;
+
+	if (!get_number(attr, &value))
+		return false;
+	print_number(f, name, units, value);
+	return true;
+}
+
+/* Text has the unit as a suffix; JSON has it under a key of its own. */
+static void print_unit(const char *name, bool packets)
+{
+	char key[32];
+
+	if (!is_json_context())
+		return;
+	snprintf(key, sizeof(key), "%s_unit", name);
+	jsonw_string_field(get_json_writer(), key,
+			   packets ? "packets" : "bytes");
+}
+
+static void print_size(FILE *f, const char *name, struct rtattr **pair)
+{
+	if (print_attr(f, name, units_bytes, pair[0]))
+		print_unit(name, false);
+	else if (print_attr(f, name, units_packets, pair[1]))
+		print_unit(name, true);
+}
+
+static void print_split_gso(FILE *f, const struct rtattr *attr)
+{
+	uint64_t on;
+
+	if (!get_number(attr, &on))
+		return;
+	if (is_json_context())
+		jsonw_bool_field(get_json_writer(), "split_gso", on);
+	else
+		fputs(on ? "split_gso " : "no_split_gso ", f);
+}
+
+static void print_alpha(FILE *f, const struct rtattr *attr)
+{
+	uint64_t scaled;
+	double alpha;
+
+	if (!get_number(attr, &scaled))
+		return;
+	alpha = (double)scaled / TC_DCMARK_ALPHA_ONE;
+	if (is_json_context())
+		jsonw_float_field(get_json_writer(), "pool_alpha", alpha);
+	else
+		fprintf(f, "pool_alpha %g ", alpha);
+}
+
+int dcmark_print_options(const struct qdisc_util *qu, FILE *f,
+			 struct rtattr *opt)
+{
+	struct rtattr *tb[TCA_DCMARK_MAX + 1];
+
+	if (!opt)
+		return 0;
+	parse_rtattr(tb, TCA_DCMARK_MAX, RTA_DATA(opt), RTA_PAYLOAD(opt));
+
+	print_size(f, "limit", tb + TCA_DCMARK_LIMIT_BYTES);
+	print_size(f, "threshold", tb + TCA_DCMARK_THRESHOLD_BYTES);
+	print_attr(f, "rate", units_rate, tb[TCA_DCMARK_RATE]);
+	print_attr(f, "rtt", units_time, tb[TCA_DCMARK_RTT]);
+	print_size(f, "nonect_limit", tb + TCA_DCMARK_NONECT_BYTES);
+	print_split_gso(f, tb[TCA_DCMARK_SPLIT_GSO]);
+	print_attr(f, "pool", units_plain, tb[TCA_DCMARK_POOL]);
+	print_attr(f, "pool_size", units_bytes, tb[TCA_DCMARK_POOL_SIZE]);
+	print_alpha(f, tb[TCA_DCMARK_POOL_ALPHA]);
+	return 0;
+}
+
+static void start_line(FILE *f)
+{
+	if (!is_json_context())
+		fprintf(f, "%s  ", _SL_);
+}
+
+/* The shortest queue that counts in @bucket. */
+static uint64_t bucket_start(const struct histogram *h, int bucket)
+{
+	const int steps = 1 << TC_DCMARK_HIST_STEP_BITS;
+	uint64_t start = bucket;
+
+	if (bucket >= steps)
+		start = (steps + bucket % steps) << (bucket / steps - 1);
+	return h->packets ? start : start << TC_DCMARK_HIST_BYTE_SHIFT;
+}
+
+/* The longest, given that the queue never passed @peak. */
+static uint64_t bucket_end(const struct histogram *h, int bucket, uint64_t peak)
+{
+	uint64_t end = bucket_start(h, bucket + 1) - 1;
+
+	return bucket == LAST_BUCKET || end > peak ? peak : end;
+}
+
+/* A length that at least @share of the arrivals did not find exceeded. */
+static uint64_t percentile(const struct histogram *h, double share,
+			   uint64_t peak)
+{
+	double total = 0, sum = 0;
+	int i;
+
+	for (i = 0; i <= LAST_BUCKET; i++)
+		total += h->count[i];
+	for (i = 0; i < LAST_BUCKET; i++) {
+		sum += h->count[i];
+		if (sum >= share * total)
+			break;
+	}
+	return bucket_end(h, i, peak);
+}
+
+static void print_buckets_json(const struct histogram *h, uint64_t peak)
+{
+	struct json_writer *w = get_json_writer();
+	int i;
+
+	jsonw_name(w, "histogram");
+	jsonw_start_array(w);
+	for (i = 0; i <= LAST_BUCKET; i++) {
+		if (!h->count[i])
+			continue;
+		jsonw_start_object(w);
+		jsonw_u64_field(w, "from", bucket_start(h, i));
+		jsonw_u64_field(w, "to", bucket_end(h, i, peak));
+		jsonw_u64_field(w, "count", h->count[i]);
+		jsonw_end_object(w);
+	}
+	jsonw_end_array(w);
+}
+
+static void print_buckets_text(FILE *f, const struct histogram *h)
+{
+	int i, shown = 0;
+
+	for (i = 0; i <= LAST_BUCKET; i++) {
+		uint64_t start = bucket_start(h, i);
+
+		if (!h->count[i])
+			continue;
+		if (shown % BUCKETS_A_LINE == 0) {
+			start_line(f);
+			fprintf(f, "%-9s", shown ? "" : "histogram");
+		}
+		shown++;
+		fprintf(f, " %5" PRIu64 "%s: %-8" PRIu64,
+			h->packets ? start : start >> TC_DCMARK_HIST_BYTE_SHIFT,
+			h->packets ? "p" : "Kb", h->count[i]);
+	}
+}
+
+static void print_histogram(FILE *f, struct rtattr **tb, bool packets)
+{
+	const struct unit *units = packets ? units_packets : units_bytes;
+	struct histogram h = { .packets = packets };
+	uint64_t peak;
+
+	if (!get_payload(tb[TCA_DCMARK_STATS_HIST_BYTES + packets], h.count,
+			 sizeof(h.count)) ||
+	    !get_number(tb[TCA_DCMARK_STATS_PEAK_BYTES + packets], &peak))
+		return;
+
+	start_line(f);
+	print_number(f, "queue_p50", units, percentile(&h, 0.5, peak));
+	print_number(f, "queue_p99", units, percentile(&h, 0.99, peak));
+	print_unit("queue", packets);
+	if (is_json_context())
+		print_buckets_json(&h, peak);
+	else
+		print_buckets_text(f, &h);
+}
+
+int dcmark_print_stats(const struct qdisc_util *qu, FILE *f,
+		       struct rtattr *xstats)
+{
+	struct rtattr *tb[TCA_DCMARK_STATS_MAX + 1];
+	size_t i;
+
+	if (!xstats)
+		return 0;
+	parse_rtattr(tb, TCA_DCMARK_STATS_MAX, RTA_DATA(xstats),
+		     RTA_PAYLOAD(xstats));
+
+	/* tc has begun the first line, and will end the last. */
+	if (!is_json_context())
+		fputs("  ", f);
+	for (i = 0; i < ARRAY_SIZE(counters); i++) {
+		if (counters[i].starts_line)
+			start_line(f);
+		print_attr(f, counters[i].name, units_plain,
+			   tb[counters[i].type]);
+	}
+	print_histogram(f, tb, !tb[TCA_DCMARK_STATS_HIST_BYTES]);
+	return 0;
+}
