@@ -177,11 +177,12 @@ class Netns:
         return done
 
     def batch(self, tool: str, lines: Iterable[str]) -> None:
-        """Run many "ip" or "tc" commands in one process; stop at a failure."""
+        """Run many "ip", "ip -6" or "tc" commands in one process; stop at a failure."""
         script = list(lines)
         if not script:
             return
-        done = self.run(tool, "-batch", "-", input="\n".join(script), check=False)
+        argv = *tool.split(), "-batch", "-"
+        done = self.run(*argv, input="\n".join(script), check=False)
         if done.returncode:
             # The report ends with "Command failed -:LINE".
             number = done.stderr.rpartition("-:")[2].strip()

@@ -1,0 +1,269 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Build a topology from network namespaces.
+
+    host                  cables                       switch
+    eth0 ---------- mirred --> netem ----------------- (routes)
+    tbf             netem <-- mirred                   dcmark
+
+Each host and each switch is a namespace. Every link passes through one more,
+which delays it. So a host's packets belong to their socket until they leave,
+as TCP Small Queues needs, and a port's queue holds only what waits for the port.
+Switches route: behind a bridge the sender would be throttled, hiding incast.
+"""
+
+import contextlib
+import errno
+import random
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from ipaddress import IPv4Address
+from typing import Any, Self
+
+from . import routing
+from .netns import Netns
+from .port import Port, Queue, bucket
+from .rtnl import Address, Device, Rtnl
+from .topo import Link, Topology, link_between
+
+__all__ = ["Fabric", "Host", "Port", "Queue", "Switch", "SwitchPort"]
+
+# The kernel is slow to notice carrier on a veth whose ends have the same index.
+_FIRST_CABLE_INDEX = 100_000
+_LOOPBACK_INDEX = 1
+_FIRST_INDEX = 100  # leaves room for the tunnels that some kernels add
+
+
+@dataclass(eq=False)
+class Node:
+    ns: Netns
+    addr: str
+    addr6: str
+    rtnl: Rtnl
+
+
+@dataclass(eq=False)
+class SwitchPort:
+    switch: "Switch"
+    dev: str
+    index: int
+
+    @property
+    def ns(self) -> Netns:
+        return self.switch.ns
+
+    def backlog(self) -> int:
+        """Bytes queued now. This is cheap enough to sample."""
+        return self.switch.rtnl.backlog(self.index)
+
+    def stats(self) -> dict[str, Any]:
+        """What "tc -j -s" says of the queue. Every kind has "marks" and "drops"."""
+        return self.switch.stats()[self.dev]
+
+
+@dataclass(eq=False)
+class Switch(Node):
+    ports: dict[str, SwitchPort] = field(default_factory=dict)  # by far address
+
+    def stats(self) -> dict[str, dict[str, Any]]:
+        """SwitchPort.stats() of every port, by device."""
+        # A queue is listed after the shaper above it.
+        queues = {q["dev"]: q for q in self.ns.qdiscs() if q["kind"] != "ingress"}
+        return {p.dev: _with_marks(queues[p.dev]) for p in self.ports.values()}
+
+
+@dataclass(eq=False)
+class Host(Node):
+    switch: Switch
+    dev: str = "eth0"
+
+
+def _with_marks(queue: dict[str, Any]) -> dict[str, Any]:
+    stock = sum(queue.get(name, 0) for name in ("marked", "ce_mark", "ecn_mark"))
+    return {"marks": stock} | queue
+
+
+class Fabric:
+    """A running network, which lasts until close().
+
+    Hosts send at host_rate, which is the ports' rate unless given. Each of
+    their packets is late by up to jitter_us more, but never reordered. The
+    seed fixes that jitter and the switches' ECMP hashes. With named=True a
+    namespace's name is its address.
+    """
+
+    def __init__(
+        self,
+        topology: Topology,
+        port: Port | None = None,
+        *,
+        ipv6: bool = False,
+        tso: bool = True,
+        host_rate: int | None = None,
+        jitter_us: float = 0,
+        seed: int = 1,
+        named: bool = False,
+    ) -> None:
+        self.topology = topology
+        self.port = port or Port()
+        self.ipv6 = ipv6
+        self.hosts: list[Host] = []
+        self.switches: list[Switch] = []
+        self._tso = tso
+        self._host_rate = host_rate or self.port.rate
+        self._jitter_ns = round(jitter_us * 1000)
+        self._random = random.Random(seed)
+        self._named = named
+        self._cable_ends: list[Device] = []
+        self._trunks: dict[Link, tuple[Device, Device]] = {}
+        self._failed: set[Link] = set()
+        self._cleanup = contextlib.ExitStack()
+        try:
+            self._build()
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def host(self, addr: str) -> Host:
+        return {host.addr: host for host in self.hosts}[addr]
+
+    def switch(self, addr: str) -> Switch:
+        return {switch.addr: switch for switch in self.switches}[addr]
+
+    def port_to(self, host: Host) -> SwitchPort:
+        """The switch port whose queue feeds this host."""
+        return host.switch.ports[host.addr]
+
+    def route_options(self, options: str, hosts: Iterable[Host] | None = None) -> None:
+        """Replace the options of the hosts' routes, as "rto_min 1ms quickack 1".
+
+        congctl and initcwnd are understood too.
+        """
+        for host in self.hosts if hosts is None else hosts:
+            for gateway in self._addresses(host.switch):
+                host.rtnl.set_default_route(_FIRST_INDEX, gateway, options)
+
+    @contextlib.contextmanager
+    def failure(self, switch: Switch, far: Switch | None = None) -> Iterator[None]:
+        """Cut the link between two switches, or all of one switch's, meanwhile.
+
+        Packets on the link are lost. All routes then change at once.
+        """
+        one = self.switches.index(switch)
+        others = [self.switches.index(far)] if far else self.topology.neighbours(one)
+        links = {link_between(one, other) for other in others} - self._failed
+        if not links <= self._trunks.keys():
+            raise ValueError(f"{switch.addr} has no link to that switch")
+        self._set_links(links, up=False)
+        try:
+            yield
+        finally:
+            self._set_links(links, up=True)
+
+    def _set_links(self, links: set[Link], *, up: bool) -> None:
+        failed = self._failed - links if up else self._failed | links
+        tables = self.topology.tables(failed)
+        self._failed = failed
+        for link in links:
+            for end in self._trunks[link]:
+                self._cables.set_link(end.index, up=up)
+        for switch, table in zip(self.switches, tables, strict=True):
+            self._router(switch).update(table)
+
+    def _addresses(self, node: Node) -> list[Address]:
+        addr = IPv4Address(node.addr)
+        return [addr, routing.to_ipv6(addr)] if self.ipv6 else [addr]
+
+    def _router(self, switch: Switch) -> routing.Router:
+        devs = {IPv4Address(far): port.dev for far, port in switch.ports.items()}
+        return routing.Router(switch.ns, self.topology, devs, self.ipv6)
+
+    def _namespace(self, label: str, *, ipv6: bool) -> tuple[Netns, Rtnl]:
+        ns = self._cleanup.enter_context(Netns(label, exact=self._named))
+        rtnl = self._cleanup.enter_context(contextlib.closing(Rtnl(ns)))
+        # Keep IPv6 from sending anything of its own accord.
+        quiet = "addr_gen_mode" if ipv6 else "disable_ipv6"
+        try:
+            ns.sysctl({f"net.ipv6.conf.default.{quiet}": 1})
+        except OSError as error:
+            if ipv6 or error.errno != errno.ENOENT:
+                raise
+        return ns, rtnl
+
+    def _node(self, addr: IPv4Address) -> tuple[Netns, str, str, Rtnl]:
+        ns, rtnl = self._namespace(str(addr), ipv6=self.ipv6)
+        return ns, str(addr), str(routing.to_ipv6(addr)), rtnl
+
+    def _build(self) -> None:
+        self._cable_ns, self._cables = self._namespace("cables", ipv6=False)
+        for plan in self.topology.switches:
+            switch = Switch(*self._node(plan.addr))
+            self.switches.append(switch)
+            routing.enable(switch.ns, self.ipv6, self._random.randrange(1, 1 << 31))
+            for addr in self._addresses(switch):
+                switch.rtnl.add_address(_LOOPBACK_INDEX, addr)
+            for addr in plan.host_addrs():
+                self._add_host(Host(*self._node(addr), switch))
+        for link in self.topology.links():
+            one, other = (self.switches[i] for i in link)
+            self._trunks[link] = self._add_port(one, other), self._add_port(other, one)
+
+        self._cable_ns.batch("tc", self._splices())
+        for switch, table in zip(self.switches, self.topology.tables(), strict=True):
+            ports = switch.ports.values()
+            queues = [
+                line for port in ports for line in self.port.tc_commands(port.dev)
+            ]
+            self._router(switch).install(table, queues)
+        # Let the kernel's deferred work on new links finish.
+        time.sleep(0.01)
+
+    def _plug(self, node: Node, dev: str, index: int, *, gso: bool = False) -> Device:
+        """Give the node a device. Two calls in a row make the ends of a cable."""
+        number = len(self._cable_ends)
+        end = Device(self._cable_ns, f"c{number}", _FIRST_CABLE_INDEX + number)
+        self._cable_ends.append(end)
+        self._cables.add_veth(end, Device(node.ns, dev, index), peer_gso=gso)
+        node.rtnl.set_link(index, up=True)
+        return end
+
+    def _splices(self) -> Iterator[str]:
+        for number, end in enumerate(self._cable_ends):
+            yield f"qdisc add dev {end.name} ingress"
+            yield (
+                f"filter add dev {end.name} ingress matchall "
+                f"action mirred egress redirect dev {self._cable_ends[number ^ 1].name}"
+            )
+
+    def _add_port(self, switch: Switch, far: Node) -> Device:
+        number = len(switch.ports)
+        port = SwitchPort(switch, f"swp{number}", _FIRST_INDEX + number)
+        switch.ports[far.addr] = port
+        end = self._plug(switch, port.dev, port.index)
+        delay_ns = round(self.port.delay_us * 1000)
+        if isinstance(far, Host):
+            seed = self._random.getrandbits(64)
+            rate = self._host_rate
+            self._cables.add_delay(end.index, delay_ns, self._jitter_ns, rate, seed)
+        else:
+            self._cables.add_delay(end.index, delay_ns)
+        return end
+
+    def _add_host(self, host: Host) -> None:
+        self.hosts.append(host)
+        self._add_port(host.switch, host)
+        end = self._plug(host, host.dev, _FIRST_INDEX, gso=self._tso)
+        self._cables.add_delay(end.index, round(self.port.delay_us * 1000))
+        host.rtnl.add_line_rate(_FIRST_INDEX, self._host_rate, bucket(self._host_rate))
+        for addr in self._addresses(host):
+            host.rtnl.add_address(_FIRST_INDEX, addr)
+        self.route_options("", [host])

@@ -1,0 +1,205 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The few rtnetlink requests that a fabric makes for each host and link.
+
+Running ip and tc in every host would take far longer than most experiments.
+Besides, tc 6.1 can neither seed netem nor give it a fraction of a microsecond.
+Numbers and layouts are those of linux/rtnetlink.h and linux/pkt_sched.h.
+"""
+
+import os
+import socket
+import struct
+from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv6Address
+
+from .netns import Netns
+
+Address = IPv4Address | IPv6Address
+
+_RTM_NEWLINK, _RTM_SETLINK, _RTM_NEWADDR, _RTM_NEWROUTE = 16, 19, 20, 24
+_RTM_NEWQDISC, _RTM_GETQDISC = 36, 38
+_NLMSG_ERROR = 2
+_NLM_F_REQUEST, _NLM_F_ACK, _NLM_F_ECHO = 1, 4, 8
+_NLM_F_REPLACE, _NLM_F_CREATE = 0x100, 0x400
+_IFF_UP, _IFF_NOARP = 1, 0x80
+_TC_H_ROOT = 0xFFFFFFFF
+_HEADER = struct.Struct("IHHII")
+_TCMSG = struct.Struct("4xiIII")
+
+# Without ARP a device sends to its own address. If all have the same one,
+# no neighbour is ever resolved, and a cold start measures TCP alone.
+_MAC = bytes.fromhex("020000000001")
+
+_NEVER_FULL = 1 << 20  # packets
+
+
+def _attrs(attributes: dict[int, bytes | int | str]) -> bytes:
+    """Pack attributes by type; an int is a u32."""
+    packed = b""
+    for kind, value in attributes.items():
+        if isinstance(value, int):
+            value = struct.pack("I", value)
+        elif isinstance(value, str):
+            value = value.encode() + b"\0"
+        packed += struct.pack("HH", 4 + len(value), kind) + value
+        packed += bytes(-len(value) % 4)
+    return packed
+
+
+def _family(addr: Address) -> int:
+    return socket.AF_INET if addr.version == 4 else socket.AF_INET6
+
+
+def _ifinfomsg(index: int, flags: int, change: int) -> bytes:
+    return struct.pack("4xiII", index, flags, change)
+
+
+def _metrics(options: str) -> bytes:
+    """Pack the TCP options of a route, written as for "ip route"."""
+    lock, initcwnd, rto_min, quickack, cc_algo = 1, 11, 13, 15, 16  # RTAX_*
+    words = options.split()
+    metrics: dict[int, bytes | int | str] = {}
+    for name, value in zip(words[::2], words[1::2], strict=True):
+        if name == "rto_min" and value.endswith("ms"):
+            metrics |= {rto_min: int(value[:-2]), lock: 1 << rto_min}
+        elif name == "quickack":
+            metrics[quickack] = int(value)
+        elif name == "initcwnd":
+            metrics[initcwnd] = int(value)
+        elif name == "congctl":
+            metrics[cc_algo] = value
+        else:
+            raise ValueError(f"unsupported route option: {name} {value}")
+    return _attrs(metrics)
+
+
+@dataclass(frozen=True)
+class Device:
+    ns: Netns
+    name: str
+    index: int
+
+
+class Rtnl:
+    """A connection to one namespace, which it keeps alive until close()."""
+
+    def __init__(self, ns: Netns) -> None:
+        with ns.enter():
+            self._sock = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW)
+
+    def close(self) -> None:
+        self._sock.close()
+
+    def _request(self, kind: int, body: bytes, flags: int) -> bytes:
+        size = _HEADER.size + len(body)
+        self._sock.send(_HEADER.pack(size, kind, _NLM_F_REQUEST | flags, 0, 0) + body)
+        reply = self._sock.recv(8192)
+        if _HEADER.unpack_from(reply)[1] == _NLMSG_ERROR:
+            if code := -struct.unpack_from("i", reply, _HEADER.size)[0]:
+                raise OSError(code, f"rtnetlink request {kind}: {os.strerror(code)}")
+        return reply[_HEADER.size :]
+
+    def _put(self, kind: int, body: bytes) -> None:
+        self._request(kind, body, _NLM_F_ACK | _NLM_F_CREATE | _NLM_F_REPLACE)
+
+    def add_veth(self, here: Device, peer: Device, *, peer_gso: bool) -> None:
+        """Join two namespaces. This end comes up, and sends single segments."""
+        address, ifname, linkinfo, net_ns_fd, gso_max_segs = 1, 3, 18, 28, 40  # IFLA_*
+        info_kind, info_data, veth_info_peer = 1, 2, 1
+
+        def end(device: Device, flags: int, gso: bool) -> bytes:
+            message = _ifinfomsg(device.index, flags, flags)
+            message += _attrs({ifname: device.name, address: _MAC})
+            return message if gso else message + _attrs({gso_max_segs: 1})
+
+        with peer.ns.path.open("rb", buffering=0) as there:
+            far = end(peer, _IFF_NOARP, peer_gso) + _attrs({net_ns_fd: there.fileno()})
+            info = _attrs({info_kind: "veth", info_data: _attrs({veth_info_peer: far})})
+            near = end(here, _IFF_NOARP | _IFF_UP, False)
+            self._put(_RTM_NEWLINK, near + _attrs({linkinfo: info}))
+
+    def set_link(self, index: int, *, up: bool) -> None:
+        body = _ifinfomsg(index, _IFF_UP if up else 0, _IFF_UP)
+        self._request(_RTM_SETLINK, body, _NLM_F_ACK)
+
+    def add_address(self, index: int, addr: Address) -> None:
+        ifa_local, ifa_f_nodad = 2, 2
+        message = struct.pack(
+            "BBBxI", _family(addr), addr.max_prefixlen, ifa_f_nodad, index
+        )
+        self._put(_RTM_NEWADDR, message + _attrs({ifa_local: addr.packed}))
+
+    def set_default_route(self, index: int, gateway: Address, options: str) -> None:
+        oif, via, metrics = 4, 5, 8  # RTA_*
+        main, boot, unicast, onlink = 254, 3, 1, 4
+        message = struct.pack("B3xBBxBI", _family(gateway), main, boot, unicast, onlink)
+        message += _attrs({oif: index, via: gateway.packed, metrics: _metrics(options)})
+        self._put(_RTM_NEWROUTE, message)
+
+    def _add_qdisc(
+        self, index: int, kind: str, options: bytes, parent: int = _TC_H_ROOT
+    ) -> None:
+        tca_kind, tca_options = 1, 2
+        handle = (1 if parent == _TC_H_ROOT else 2) << 16
+        message = _TCMSG.pack(index, handle, parent, 0)
+        self._put(
+            _RTM_NEWQDISC, message + _attrs({tca_kind: kind, tca_options: options})
+        )
+
+    def add_line_rate(self, index: int, rate: int, burst: int) -> None:
+        """Send at rate bit/s, taking flows in turn; never drop or mark."""
+        parms, rate64, tbf_burst = 1, 4, 6  # TCA_TBF_*
+        ethernet = 1
+        ratespec = struct.pack("xB6xI", ethernet, min(rate // 8, 0xFFFFFFFF))
+        tbf = _attrs(
+            {
+                parms: ratespec + bytes(24),
+                rate64: struct.pack("Q", rate // 8),
+                tbf_burst: burst,
+            }
+        )
+        self._add_qdisc(index, "tbf", tbf)
+        target_us, limit, ecn, memory_limit = 1, 2, 4, 9  # TCA_FQ_CODEL_*
+        flows = _attrs(
+            {target_us: 10**9, limit: _NEVER_FULL, ecn: 0, memory_limit: 1 << 30}
+        )
+        self._add_qdisc(index, "fq_codel", flows, parent=0x10001)
+
+    def add_delay(
+        self,
+        index: int,
+        delay_ns: int,
+        jitter_ns: int = 0,
+        rate: int = 0,
+        seed: int = 0,
+    ) -> None:
+        """Delay each packet by delay_ns, plus from 0 to jitter_ns.
+
+        With a rate in bit/s, packets keep their order and that spacing.
+        Kernels before 6.6 ignore the seed.
+        """
+        netem_rate, rate64, latency64, jitter64, prng_seed = 6, 8, 10, 11, 14
+        netem = struct.pack("4xI16x", _NEVER_FULL) + _attrs(
+            {
+                netem_rate: bytes(16),
+                rate64: struct.pack("Q", rate // 8),
+                latency64: struct.pack("q", delay_ns + jitter_ns // 2),
+                jitter64: struct.pack("q", jitter_ns // 2),
+                prng_seed: struct.pack("Q", seed),
+            }
+        )
+        self._add_qdisc(index, "netem", netem)
+
+    def backlog(self, index: int) -> int:
+        """Bytes in the device's root qdisc."""
+        tca_stats, backlog_offset = 3, 32
+        query = _TCMSG.pack(index, 0, _TC_H_ROOT, 0)
+        reply = self._request(_RTM_GETQDISC, query, _NLM_F_ECHO)
+        offset = _TCMSG.size
+        while True:
+            size, kind = struct.unpack_from("HH", reply, offset)
+            if kind == tca_stats:
+                return int(
+                    struct.unpack_from("I", reply, offset + 4 + backlog_offset)[0]
+                )
+            offset += size + -size % 4
