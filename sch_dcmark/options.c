@@ -178,7 +178,7 @@ static void dcmark_set_defaults(struct nlattr **tb, struct dcmark_config *cfg,
 	if (!tb[TCA_DCMARK_POOL_ALPHA])
 		cfg->pool_alpha = TC_DCMARK_ALPHA_ONE;
 
-	/* A link carries single packets. Without a rate, the NIC is the link. */
+	/* A link carries single packets; with no rate, the NIC makes them. */
 	if (!tb[TCA_DCMARK_SPLIT_GSO])
 		cfg->split_gso = cfg->rate;
 

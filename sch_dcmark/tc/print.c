@@ -2,7 +2,6 @@
 /* Options and statistics, as text or JSON. The module may be older or newer
  * than the plugin, so an attribute that is missing or odd is passed over.
  */
-#include <inttypes.h>
 #include <string.h>
 
 #include "q_dcmark.h"
@@ -11,7 +10,7 @@
 #define BUCKETS_A_LINE 4
 
 struct histogram {
-	uint64_t count[TC_DCMARK_HIST_BUCKETS];
+	__u64 count[TC_DCMARK_HIST_BUCKETS];
 	bool packets;
 };
 
@@ -42,10 +41,10 @@ static bool get_payload(const struct rtattr *attr, void *data, size_t size)
 	return true;
 }
 
-static bool get_number(const struct rtattr *attr, uint64_t *value)
+static bool get_number(const struct rtattr *attr, __u64 *value)
 {
-	uint32_t word;
-	uint8_t byte;
+	__u32 word;
+	__u8 byte;
 
 	if (get_payload(attr, &byte, sizeof(byte)))
 		*value = byte;
@@ -57,7 +56,7 @@ static bool get_number(const struct rtattr *attr, uint64_t *value)
 }
 
 static void print_number(FILE *f, const char *name, const struct unit *units,
-			 uint64_t value)
+			 __u64 value)
 {
 	if (is_json_context()) {
 		jsonw_u64_field(get_json_writer(), name, value);
@@ -71,7 +70,7 @@ static void print_number(FILE *f, const char *name, const struct unit *units,
 static bool print_attr(FILE *f, const char *name, const struct unit *units,
 		       const struct rtattr *attr)
 {
-	uint64_t value;
+	__u64 value;
 
 	if (!get_number(attr, &value))
 		return false;
@@ -101,7 +100,7 @@ static void print_size(FILE *f, const char *name, struct rtattr **pair)
 
 static void print_split_gso(FILE *f, const struct rtattr *attr)
 {
-	uint64_t on;
+	__u64 on;
 
 	if (!get_number(attr, &on))
 		return;
@@ -113,7 +112,7 @@ static void print_split_gso(FILE *f, const struct rtattr *attr)
 
 static void print_alpha(FILE *f, const struct rtattr *attr)
 {
-	uint64_t scaled;
+	__u64 scaled;
 	double alpha;
 
 	if (!get_number(attr, &scaled))
@@ -153,10 +152,10 @@ static void start_line(FILE *f)
 }
 
 /* The shortest queue that counts in @bucket. */
-static uint64_t bucket_start(const struct histogram *h, int bucket)
+static __u64 bucket_start(const struct histogram *h, int bucket)
 {
 	const int steps = 1 << TC_DCMARK_HIST_STEP_BITS;
-	uint64_t start = bucket;
+	__u64 start = bucket;
 
 	if (bucket >= steps)
 		start = (steps + bucket % steps) << (bucket / steps - 1);
@@ -164,16 +163,16 @@ static uint64_t bucket_start(const struct histogram *h, int bucket)
 }
 
 /* The longest, given that the queue never passed @peak. */
-static uint64_t bucket_end(const struct histogram *h, int bucket, uint64_t peak)
+static __u64 bucket_end(const struct histogram *h, int bucket, __u64 peak)
 {
-	uint64_t end = bucket_start(h, bucket + 1) - 1;
+	__u64 end = bucket_start(h, bucket + 1) - 1;
 
 	return bucket == LAST_BUCKET || end > peak ? peak : end;
 }
 
 /* A length that at least @share of the arrivals did not find exceeded. */
-static uint64_t percentile(const struct histogram *h, double share,
-			   uint64_t peak)
+static __u64 percentile(const struct histogram *h, double share,
+			   __u64 peak)
 {
 	double total = 0, sum = 0;
 	int i;
@@ -188,7 +187,7 @@ static uint64_t percentile(const struct histogram *h, double share,
 	return bucket_end(h, i, peak);
 }
 
-static void print_buckets_json(const struct histogram *h, uint64_t peak)
+static void print_buckets_json(const struct histogram *h, __u64 peak)
 {
 	struct json_writer *w = get_json_writer();
 	int i;
@@ -212,7 +211,7 @@ static void print_buckets_text(FILE *f, const struct histogram *h)
 	int i, shown = 0;
 
 	for (i = 0; i <= LAST_BUCKET; i++) {
-		uint64_t start = bucket_start(h, i);
+		__u64 start = bucket_start(h, i);
 
 		if (!h->count[i])
 			continue;
@@ -221,7 +220,7 @@ static void print_buckets_text(FILE *f, const struct histogram *h)
 			fprintf(f, "%-9s", shown ? "" : "histogram");
 		}
 		shown++;
-		fprintf(f, " %5" PRIu64 "%s: %-8" PRIu64,
+		fprintf(f, " %5llu%s: %-8llu",
 			h->packets ? start : start >> TC_DCMARK_HIST_BYTE_SHIFT,
 			h->packets ? "p" : "Kb", h->count[i]);
 	}
@@ -231,7 +230,7 @@ static void print_histogram(FILE *f, struct rtattr **tb, bool packets)
 {
 	const struct unit *units = packets ? units_packets : units_bytes;
 	struct histogram h = { .packets = packets };
-	uint64_t peak;
+	__u64 peak;
 
 	if (!get_payload(tb[TCA_DCMARK_STATS_HIST_BYTES + packets], h.count,
 			 sizeof(h.count)) ||

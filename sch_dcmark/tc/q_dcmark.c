@@ -92,10 +92,10 @@ static int add_value(struct nlmsghdr *n, const struct option *opt,
 		     const char *text)
 {
 	/* A double holds every whole number up to 2^53. */
-	double value, max = opt->kind == RATE ? 1ULL << 53 : UINT32_MAX;
+	double value, max = opt->kind == RATE ? 1ULL << 53 : ~0U;
 	bool packets = false;
-	uint64_t wide;
-	uint32_t word;
+	__u64 wide;
+	__u32 word;
 
 	if (!parse_value(opt->kind, text, &value, &packets)) {
 		fprintf(stderr, "dcmark: %s \"%s\" is not %s\n", opt->name,
@@ -121,7 +121,7 @@ static int add_value(struct nlmsghdr *n, const struct option *opt,
 
 static int add_flag(struct nlmsghdr *n, const struct option *opt)
 {
-	uint8_t on = opt->kind == ON;
+	__u8 on = opt->kind == ON;
 
 	return addattr_l(n, REQUEST_MAX, opt->type, &on, sizeof(on));
 }

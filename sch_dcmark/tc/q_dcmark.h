@@ -20,7 +20,7 @@ extern const struct unit units_time[], units_plain[];
 /* units.c */
 bool parse_quantity(const char *text, const struct unit *units, double *value);
 bool parse_ratio(const char *text, double *value);
-void print_quantity(FILE *f, const struct unit *units, uint64_t value);
+void print_quantity(FILE *f, const struct unit *units, __u64 value);
 
 /* print.c */
 int dcmark_print_options(const struct qdisc_util *qu, FILE *f,

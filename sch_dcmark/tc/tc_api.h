@@ -6,9 +6,9 @@
 #define TC_API_H
 
 #include <stdbool.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <linux/rtnetlink.h>
+#include <linux/types.h>
 
 struct qdisc_util {
 	struct qdisc_util *next;
@@ -41,7 +41,7 @@ void jsonw_start_object(struct json_writer *w);
 void jsonw_end_object(struct json_writer *w);
 void jsonw_bool_field(struct json_writer *w, const char *name, bool value);
 void jsonw_float_field(struct json_writer *w, const char *name, double value);
-void jsonw_u64_field(struct json_writer *w, const char *name, uint64_t value);
+void jsonw_u64_field(struct json_writer *w, const char *name, __u64 value);
 void jsonw_string_field(struct json_writer *w, const char *name,
 			const char *value);
 

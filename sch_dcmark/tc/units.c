@@ -2,7 +2,6 @@
 /* Numbers with the units of tc(8). tc's own helpers change between releases,
  * let negative and oversized numbers wrap round, and round what they print.
  */
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -89,13 +88,13 @@ bool parse_ratio(const char *text, double *value)
 }
 
 /* In the largest unit that loses nothing, so that tc can read it back. */
-void print_quantity(FILE *f, const struct unit *units, uint64_t value)
+void print_quantity(FILE *f, const struct unit *units, __u64 value)
 {
-	while (units[1].printed && (!value || value % (uint64_t)units->scale))
+	while (units[1].printed && (!value || value % (__u64)units->scale))
 		units++;
 	if (units->scale < 1)
 		fprintf(f, "%.0f%s", value / units->scale, units->suffix);
 	else
-		fprintf(f, "%" PRIu64 "%s", value / (uint64_t)units->scale,
+		fprintf(f, "%llu%s", value / (__u64)units->scale,
 			units->suffix);
 }
