@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""What the kernel tells the owner of a TCP socket about it."""
+
+import socket
+import struct
+from typing import NamedTuple
+
+from .netns import Netns
+
+CA_OPEN, CA_DISORDER, CA_CWR, CA_RECOVERY, CA_LOSS = range(5)
+
+_TCP_CC_INFO = 26
+_TCPI_OPT_ECN = 8
+_TCP_INFO = struct.Struct("=BBBxBB2xI12xI48xII16xI")
+_DCTCP_INFO = struct.Struct("=4xI8x")
+
+
+class TcpInfo(NamedTuple):
+    """Part of struct tcp_info."""
+
+    state: int
+    ca_state: int
+    retransmits: int
+    backoff: int
+    options: int
+    rto_us: int
+    unacked: int
+    ssthresh: int
+    cwnd: int
+    total_retrans: int
+
+    @property
+    def ecn(self) -> bool:
+        """Whether the handshake agreed on ECN."""
+        return bool(self.options & _TCPI_OPT_ECN)
+
+
+def tcp_info(sock: socket.socket) -> TcpInfo:
+    data = sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size)
+    return TcpInfo(*_TCP_INFO.unpack(data))
+
+
+def algorithm(sock: socket.socket) -> str:
+    name = sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, 16)
+    return name.rstrip(b"\0").decode()
+
+
+def set_algorithm(sock: socket.socket, name: str) -> None:
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, name.encode())
+
+
+def alpha(sock: socket.socket) -> int:
+    """DCTCP's alpha, in 1024ths."""
+    data = sock.getsockopt(socket.IPPROTO_TCP, _TCP_CC_INFO, _DCTCP_INFO.size)
+    return int(_DCTCP_INFO.unpack(data)[0])
+
+
+def fine_timer(ns: Netns, sock: socket.socket) -> dict[str, int]:
+    """The numbers in the socket's line of /proc/net/fine_rto_flows."""
+    header, *rows = map(str.split, ns.proc_net("fine_rto_flows").splitlines())
+    ports = f":{sock.getsockname()[1]}", f":{sock.getpeername()[1]}"
+    for local, remote, *numbers in rows:
+        if local.endswith(ports[0]) and remote.endswith(ports[1]):
+            return dict(zip(header[2:], map(int, numbers), strict=True))
+    raise LookupError("the socket has no fine timer")
