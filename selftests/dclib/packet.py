@@ -105,9 +105,10 @@ def _decode_options(segment: Segment, data: bytes) -> None:
         elif kind == _SACK_OK:
             segment.sack_ok = True
         elif kind == _SACK:
-            segment.sack = list(struct.iter_unpack("!II", body))
+            segment.sack = [(a, b) for a, b in struct.iter_unpack("!II", body)]
         elif kind == _TIMESTAMPS:
-            segment.timestamps = struct.unpack("!II", body)
+            value, echo = struct.unpack("!II", body)
+            segment.timestamps = value, echo
 
 
 def encode(segment: Segment) -> bytes:

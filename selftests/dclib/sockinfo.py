@@ -9,6 +9,7 @@ from .netns import Netns
 
 CA_OPEN, CA_DISORDER, CA_CWR, CA_RECOVERY, CA_LOSS = range(5)
 
+_TCP_CONGESTION = 13
 _TCP_CC_INFO = 26
 _TCPI_OPT_ECN = 8
 _TCP_INFO = struct.Struct("=BBBxBB2xI12xI48xII16xI")
@@ -41,12 +42,12 @@ def tcp_info(sock: socket.socket) -> TcpInfo:
 
 
 def algorithm(sock: socket.socket) -> str:
-    name = sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, 16)
+    name = sock.getsockopt(socket.IPPROTO_TCP, _TCP_CONGESTION, 16)
     return name.rstrip(b"\0").decode()
 
 
 def set_algorithm(sock: socket.socket, name: str) -> None:
-    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, name.encode())
+    sock.setsockopt(socket.IPPROTO_TCP, _TCP_CONGESTION, name.encode())
 
 
 def alpha(sock: socket.socket) -> int:
