@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the client modes share: connections, transfers and the clock. */
+#ifndef DCTRAFFIC_CLIENT_H
+#define DCTRAFFIC_CLIENT_H
+
+#include "dctraffic.h"
+
+/* "[NETNS@]HOST": a server, and the namespace from which we reach it. */
+struct path {
+	struct path *next;
+	char *name;
+	char *netns;
+	struct server *server;
+	struct conn *idle;	/* flows.c: connections free for a new flow */
+	size_t nr_pooled;	/* flows.c: how many were opened in advance */
+};
+
+struct conn {
+	struct conn *next;	/* among all connections */
+	struct conn *next_idle;
+	struct path *path;
+	void *owner;		/* for the mode's own use */
+	int fd;			/* -1 once closed */
+	int lowat;		/* SO_RCVLOWAT as last set */
+	bool blocked;		/* waiting for room to send */
+	struct request request;
+	size_t request_left;
+	struct stream body, reply;
+};
+
+struct path *path_get(const char *name);
+struct conn *conn_open(struct path *path);
+void conn_fetch(struct conn *c, u64 body, u64 reply);
+u64 conn_received(const struct conn *c);
+void conn_close(struct conn *c);
+
+void client_start(void);
+u64 client_now(void);
+u64 client_read_clock(void);
+struct conn *client_wait(u64 deadline);
+void client_mark(void);
+void client_finish(void);
+void client_print_summary(bool complete, u64 bytes, u64 elapsed);
+
+#endif /* DCTRAFFIC_CLIENT_H */

@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The server: answers requests until it is killed, and outlives bad clients. */
+
+#include <endian.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+#include "dctraffic.h"
+
+/* The connections of one client run to one of our addresses. */
+struct session {
+	LIST_ENTRY(session) link;
+	LIST_HEAD(, peer) peers;
+	__be64 id;
+	u64 closed[NR_COUNTERS];	/* of connections that have ended */
+	u64 mark[NR_COUNTERS];	/* the totals at OP_MARK */
+};
+
+/* A listener or an accepted connection. */
+struct peer {
+	LIST_ENTRY(peer) link;
+	struct session *session;	/* NULL before the first request */
+	int fd;
+	bool listener;
+	bool fetched;			/* a data connection, not control */
+	bool blocked;			/* waiting for room to send */
+	struct request request;
+	size_t request_len;		/* how much of it has arrived */
+	struct stream body, reply;
+};
+
+static LIST_HEAD(, session) sessions;
+
+static struct peer *peer_add(int fd)
+{
+	struct peer *p = resize(NULL, 0, 1, sizeof(*p));
+
+	p->fd = fd;
+	watch(EPOLL_CTL_ADD, fd, EPOLLIN, p);
+	return p;
+}
+
+static void peer_close(struct peer *p)
+{
+	struct session *s = p->session;
+
+	if (s) {
+		if (p->fetched)
+			add_counters(p->fd, s->closed);
+		LIST_REMOVE(p, link);
+		if (LIST_EMPTY(&s->peers)) {
+			LIST_REMOVE(s, link);
+			free(s);
+		}
+	}
+	close(p->fd);
+	free(p);
+}
+
+static void session_join(struct peer *p, __be64 id)
+{
+	struct session *s = LIST_FIRST(&sessions);
+
+	while (s && s->id != id)
+		s = LIST_NEXT(s, link);
+	if (!s) {
+		s = resize(NULL, 0, 1, sizeof(*s));
+		s->id = id;
+		LIST_INSERT_HEAD(&sessions, s, link);
+	}
+	LIST_INSERT_HEAD(&s->peers, p, link);
+	p->session = s;
+}
+
+static void session_totals(const struct session *s, u64 *totals)
+{
+	const struct peer *p;
+
+	memcpy(totals, s->closed, sizeof(s->closed));
+	for (p = LIST_FIRST(&s->peers); p; p = LIST_NEXT(p, link))
+		if (p->fetched)
+			add_counters(p->fd, totals);
+}
+
+/* From here on, false means that the connection is to be closed. */
+static bool send_report(struct peer *p)
+{
+	struct report report = { .magic = htobe32(PROTOCOL_MAGIC) };
+	u64 totals[NR_COUNTERS];
+
+	session_totals(p->session, totals);
+	for (int i = 0; i < NR_COUNTERS; i++)
+		report.counters[i] = htobe64(totals[i] - p->session->mark[i]);
+	get_congestion(p->fd, report.congestion);
+	return send(p->fd, &report, sizeof(report),
+		    MSG_DONTWAIT | MSG_NOSIGNAL) == sizeof(report);
+}
+
+static bool send_reply(struct peer *p)
+{
+	size_t no_head = 0;
+	int err = stream_send(p->fd, &p->reply, NULL, &no_head);
+	bool blocked = err == EAGAIN;
+
+	if (blocked != p->blocked)
+		watch(EPOLL_CTL_MOD, p->fd, blocked ? EPOLLOUT : EPOLLIN, p);
+	p->blocked = blocked;
+	return !err || blocked;
+}
+
+static bool start_request(struct peer *p)
+{
+	const struct request *r = &p->request;
+	u32 op = be32toh(r->op);
+
+	if (be32toh(r->magic) != PROTOCOL_MAGIC || op < OP_FETCH ||
+	    op > OP_REPORT) {
+		error(0, 0, "dropped a client: not this version of dctraffic");
+		return false;
+	}
+	if (!p->session)
+		session_join(p, r->session);
+
+	if (op == OP_REPORT)
+		return send_report(p);
+	if (op == OP_MARK) {
+		session_totals(p->session, p->session->mark);
+		return true;
+	}
+	p->fetched = true;
+	p->body = (struct stream){ be32toh(r->offset), be32toh(r->body) };
+	p->reply = (struct stream){ be32toh(r->offset), be64toh(r->reply) };
+	return true;
+}
+
+static bool receive(struct peer *p)
+{
+	static unsigned char buffer[PATTERN_PERIOD];
+	unsigned char *data = buffer;
+	ssize_t len;
+
+	len = recv(p->fd, buffer, sizeof(buffer), MSG_DONTWAIT);
+	if (len <= 0)
+		return len < 0 && errno == EAGAIN;
+
+	while (len) {
+		size_t missing = sizeof(p->request) - p->request_len;
+		size_t n = min_u64(len, p->body.left ?: missing);
+
+		if (!p->body.left) {
+			memcpy((char *)&p->request + p->request_len, data, n);
+			p->request_len = n < missing ? p->request_len + n : 0;
+			if (n == missing && !start_request(p))
+				return false;
+		} else if (!stream_check(&p->body, data, n)) {
+			error(0, 0, "byte %llu of a request is damaged",
+			      p->body.offset - be32toh(p->request.offset));
+			return false;
+		}
+		data += n;
+		len -= n;
+	}
+	return p->body.left || !p->reply.left || send_reply(p);
+}
+
+static void accept_one(const struct peer *listener)
+{
+	int fd = accept(listener->fd, NULL, NULL);
+
+	if (fd >= 0)
+		peer_add(fd);
+	else if (errno == EMFILE || errno == ENFILE)
+		error(1, errno, "cannot accept a connection (see ulimit -n)");
+}
+
+static void listen_in(const char *netns)
+{
+	struct addrinfo *list, *ai;
+
+	netns_enter(netns);
+	list = resolve(opt.bind, AI_PASSIVE);
+	for (ai = list; ai; ai = ai->ai_next) {
+		int fd = tcp_socket(ai->ai_family, SOCK_NONBLOCK);
+
+		if (fd < 0 && !opt.bind)
+			continue;
+		if (fd < 0)
+			error(1, errno, "cannot listen on %s", opt.bind);
+		set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+		if (ai->ai_family == AF_INET6)
+			set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1);
+		if (bind(fd, ai->ai_addr, ai->ai_addrlen) ||
+		    listen(fd, SOMAXCONN))
+			error(1, errno, "cannot listen on port %llu%s%s",
+			      opt.port, *netns ? " in " : "", netns);
+		peer_add(fd)->listener = true;
+	}
+	freeaddrinfo(list);
+}
+
+int run_server(void)
+{
+	if (!opt.nr_args)
+		listen_in("");
+	for (size_t i = 0; i < opt.nr_args; i++)
+		listen_in(opt.args[i]);
+	puts("ready");
+	fflush(stdout);
+
+	for (;;) {
+		struct peer *p;
+
+		next_event((void **)&p);
+		if (p->listener)
+			accept_one(p);
+		else if (!(p->blocked ? send_reply(p) : receive(p)))
+			peer_close(p);
+	}
+}
