@@ -32,10 +32,10 @@ demo bench lint test:
 	@scripts/dclab $@
 
 test-full:
-	@scripts/dclab test --level full
+	@scripts/dclab test --tier test --tier full
 
 soak:
-	@scripts/dclab test --level soak
+	@scripts/dclab test --tier soak
 
 # Not through Kbuild, which would need the headers of some kernel.
 clean:

@@ -6,6 +6,7 @@ so that several kernels can be served at once and the checkout stays clean.
 """
 
 import compileall
+import re
 import shutil
 from pathlib import Path
 
@@ -49,6 +50,21 @@ def _mirror(sources: dict[Path, bytes], tree: Path) -> None:
     index.write_text(names)
 
 
+def _kbuild(kernel: kernels.Kernel, tree: Path, *options: str) -> None:
+    for folder in (tree, tree / TEST_MODULE):
+        if not (folder / "Kbuild").exists():
+            continue
+        # Debian's kernels ask for BTF, which needs a vmlinux that they lack.
+        output = progress.call(
+            [*kernel.make, "-s", f"M={folder}", "CONFIG_DEBUG_INFO_BTF_MODULES="]
+            + ["W=1", "KCFLAGS=-Werror", *options, "modules"],
+            env=kernels.make_env(),
+        )
+        # modpost, objtool and sparse complain without failing.
+        if re.search("warning:|error:", output, re.IGNORECASE):
+            raise LabError(f"warnings from the build for {kernel.release}:\n{output}")
+
+
 def _install(kernel: kernels.Kernel, tree: Path, prefix: Path) -> None:
     """Lay out a /lib/modules under `prefix`, in which modprobe finds ours."""
     target = prefix / "lib/modules" / kernel.release
@@ -66,12 +82,16 @@ def _install(kernel: kernels.Kernel, tree: Path, prefix: Path) -> None:
     progress.call([deps.program("depmod"), "-b", prefix, kernel.release])
 
 
+def _home(kernel: kernels.Kernel) -> Path:
+    return cache.directory() / "modules" / CHECKOUT / kernel.home.name
+
+
 def modules(kernel: kernels.Kernel) -> Path:
     """Build the modules at W=1, where a warning is an error.
 
     Return the folder that a guest sees as /lib/modules/RELEASE.
     """
-    home = cache.directory() / "modules" / CHECKOUT / kernel.home.name
+    home = _home(kernel)
     tree, stamp = home / "tree", home / "stamp"
     sources = _sources()
     wanted = cache.digest(repr(sources), kernel.release)
@@ -81,24 +101,17 @@ def modules(kernel: kernels.Kernel) -> Path:
             stamp.unlink(missing_ok=True)
             _mirror(sources, tree)
             with progress.step(f"building the modules for {kernel.release}"):
-                for folder in (tree, tree / TEST_MODULE):
-                    if (folder / "Kbuild").exists():
-                        kbuild(kernel, folder, "W=1", "KCFLAGS=-Werror")
+                _kbuild(kernel, tree)
                 _install(kernel, tree, home)
             stamp.write_text(wanted)
     return home / "lib/modules" / kernel.release
 
 
-def kbuild(kernel: kernels.Kernel, folder: Path, *options: str) -> None:
-    """Build the modules in `folder`, and fail on any warning."""
-    # Debian's kernels ask for BTF, which needs a vmlinux that is not shipped.
-    output = progress.call(
-        [*kernel.make, "-s", f"M={folder}", "CONFIG_DEBUG_INFO_BTF_MODULES="]
-        + [*options, "modules"],
-        env=kernels.make_env(),
-    )
-    if "warning" in output.lower():
-        raise LabError(f"warnings from the build for {kernel.release}:\n{output}")
+def sparse(kernel: kernels.Kernel) -> None:
+    """Run sparse over the modules, and fail on any finding."""
+    modules(kernel)
+    with cache.lock(f"modules-{CHECKOUT}-{kernel.name}"):
+        _kbuild(kernel, _home(kernel) / "tree", "C=2")
 
 
 def tools() -> None:

@@ -20,8 +20,10 @@ NEEDS = {
     "plot": "python3-matplotlib",
     "graph": "graphviz",
     "shell": "iperf3 iputils-ping tcpdump traceroute",
-    "lint": "mypy perl python3-docutils shellcheck sparse",
-    "test": "git iperf3 iputils-ping tcpdump traceroute",
+    "lint": "mypy perl shellcheck sparse",
+    "test": "git linux-perf mandoc python3-docutils python3-prometheus-client",
+    "full": "debhelper dh-dkms dpkg-dev fakeroot lintian",
+    "soak": "e2fsprogs mmdebstrap ovmf",
 }
 
 
@@ -86,7 +88,7 @@ def ruff() -> Path:
             )
         with progress.step("fetching ruff"):
             progress.call(
-                ["micromamba", "create", "-y", "-p", path / "env"]
+                ["micromamba", "create", "-y", "-p", f"{path}/env"]
                 + ["-c", "conda-forge", "ruff"]
             )
 

@@ -131,14 +131,13 @@ def _follow(
             for name, sink in sinks.items():
                 sink.write(files[name].read())
                 sink.flush()
-            if ended:
-                return True
             if heartbeat.read():
                 since = time.monotonic()
-            if timeout_s and time.monotonic() - since > timeout_s:
-                return False
+            if ended or 0 < timeout_s < time.monotonic() - since:
+                break
             if stop.wait(POLL_S):
                 raise LabError("the guest was stopped")
+    return ended
 
 
 def _verdict(session: Path, ended: bool, options: Options) -> int:
@@ -227,7 +226,8 @@ def run(
             ended = _follow(
                 process, session, sinks, timeout_s, stop or threading.Event()
             )
-        return _verdict(session, ended, options)
+        status = _verdict(session, ended, options)
+    return status
 
 
 def map_jobs(

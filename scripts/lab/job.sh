@@ -14,6 +14,8 @@ set_up() {
 	if [ -e $leaks ]; then
 		echo scan=off >$leaks
 	fi
+	# Timers switch to high resolution at a tick, so let one pass.
+	sleep 0.03
 	# shellcheck disable=SC2086
 	[ -z "$load" ] || modprobe -a $load
 }

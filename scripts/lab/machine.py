@@ -14,6 +14,9 @@ from pathlib import Path
 from lab import archive, cache, deps, kernels, progress
 
 BOOT_DRIVERS = ("virtio_pci", "9pnet_virtio", "9p", "overlay")
+STRICT = ("panic_on_warn=1", "oops=panic")
+# Work that is slow or unreliable on an emulated CPU, and is not ours to test.
+EMULATED = ("mitigations=off", "nokaslr", "cryptomgr.notests", "no_timer_check")
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Options:
     # Give the command our standard input, and our terminal if that is one.
     interactive: bool = False
     load_modules: bool = True
+    kernel_args: tuple[str, ...] = ()
     # Wall-clock time after which the guest counts as hung; 0 for no limit.
     timeout_s: float = 1800
 
@@ -68,7 +72,8 @@ def uml(
         *("con=null", "con0=null,fd:2", "console=tty0"),
         *(["con1=fd:0,fd:1"] if terminal else []),
         *("root=/dev/root", "rootfstype=hostfs", "ro"),
-        *("panic_on_warn=1", "oops=panic"),
+        *STRICT,
+        *options.kernel_args,
         *(f"init={archive.busybox()}", "--", "sh", f'"{session}/init"'),
     ]
 
@@ -78,7 +83,7 @@ def _initramfs(kernel: kernels.Kernel, modules: Path, session: Path) -> Path:
     for folder in ("drivers", "proc", "sys"):
         (root / folder).mkdir(parents=True)
     plan = progress.call(
-        [deps.program("modprobe"), "-d", modules.parents[2], "-S", kernel.release]
+        [deps.program("modprobe"), f"-d{modules.parents[2]}", "-S", kernel.release]
         + ["-C", os.devnull, "--show-depends", "-a", *BOOT_DRIVERS]
     )
     drivers = [line.split()[1] for line in plan.splitlines() if "insmod " in line]
@@ -108,6 +113,7 @@ def qemu(
         cpus = ["-accel", "tcg", "-icount", "shift=0,sleep=off", "-smp", "1"]
     else:
         cpus = ["-accel", "tcg,thread=multi", "-smp", "2"]
+    arguments = (*STRICT, *EMULATED, *options.kernel_args)
     share = "local,security_model=none,multidevs=remap"
     keyboard = ["-chardev", "stdio,id=tty,signal=off", "-serial", "chardev:tty"]
     return [
@@ -121,7 +127,6 @@ def qemu(
         *("-kernel", str(kernel.image)),
         *("-initrd", str(_initramfs(kernel, modules, session))),
         "-append",
-        "console=ttyS0 loglevel=5 panic_on_warn=1 oops=panic panic=-1 "
-        "mitigations=off nokaslr cryptomgr.notests no_timer_check "
+        f"console=ttyS0 loglevel=5 panic=-1 {' '.join(arguments)} "
         f"rdinit={archive.busybox()} -- sh /init",
     ]

@@ -4,6 +4,7 @@
 import shlex
 import subprocess
 import sys
+import textwrap
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,7 +16,8 @@ from lab import LabError
 
 QUIET_S = 1  # A step that is over by then is not worth a line.
 LOG_INTERVAL_S = 20  # Between lines, where they cannot be overwritten.
-ERROR_LINES = 40
+ERROR_LINES = 100
+COMMAND_CHARS = 160
 
 
 @dataclass
@@ -93,5 +95,6 @@ def call(
             raise
     if process.returncode:
         tail = "".join(lines[-ERROR_LINES:]).rstrip()
-        raise LabError(f"'{shlex.join(map(str, argv))}' failed:\n{tail}")
+        command = textwrap.shorten(shlex.join(map(str, argv)), COMMAND_CHARS)
+        raise LabError(f"'{command}' failed:\n{tail}")
     return "".join(lines)

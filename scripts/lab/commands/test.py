@@ -1,0 +1,96 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Run the linters and the tests, one job a core.
+
+A job is named GUEST:FILE, FILE or lint:LINTER.  A skipped case counts as
+failed.  Each job's output is kept under out/test.
+"""
+
+import argparse
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+
+from lab import LabError, deps, guest, suite, verdict
+
+NEEDS = (
+    "archive",
+    "compiler",
+    "kernel",
+    "guest",
+    "qemu",
+    "plot",
+    "graph",
+    "shell",
+    "lint",
+    "test",
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("words", nargs="*", metavar="WORD", help="only jobs whose name holds one")
+    add(
+        "--tier", action="append", choices=suite.TIERS, help="default: test; repeatable"
+    )
+    add("--list", action="store_true", help="name the jobs and run nothing")
+    add("--out", type=Path, default=Path("out"), metavar="DIR", help="default: out")
+
+
+def _prepare(jobs: list[suite.Job]) -> None:
+    """Build first, so that each build has all the cores and no timeout."""
+    for name in {job.guest: 1 for job in jobs if isinstance(job, suite.GuestJob)}:
+        guest.prepare(guest.Options(name))
+
+
+def _report(result: suite.Result, seconds: float) -> None:
+    word = "FAIL" if result.tally.failed else "ok"
+    counts = f"{result.tally.passed}/{result.tally.passed + result.tally.failed}"
+    print(f"{word:<5} {result.name:<52} {counts:>7} {seconds:4.0f} s")
+    if result.tally.failed:
+        for line in result.output.splitlines():
+            print(f"      | {line}")
+    print(end="", flush=True)
+
+
+def run(args: argparse.Namespace) -> int:
+    tiers = args.tier or ["test"]
+    jobs = suite.find(tiers, args.words)
+    if not jobs:
+        raise LabError(f"no job of the tier {', '.join(tiers)} matches; see --list")
+    if args.list:
+        for job in jobs:
+            if isinstance(job, suite.GuestJob):
+                print(*(f"{job.guest}:{name}" for name in job.files), sep="\n")
+            else:
+                print(job.name)
+        return 0
+
+    deps.need(*NEEDS, *tiers)
+    _prepare(jobs)
+    logs = args.out.resolve() / "test"
+    logs.mkdir(parents=True, exist_ok=True)
+    stop = threading.Event()
+
+    def timed(job: suite.Job) -> tuple[list[suite.Result], float]:
+        start = time.monotonic()
+        return job.run(logs, stop), time.monotonic() - start
+
+    total = verdict.Tally()
+    failures = []
+    pool = ThreadPoolExecutor(guest.parallelism())
+    try:
+        for future in as_completed([pool.submit(timed, job) for job in jobs]):
+            results, seconds = future.result()
+            for result in results:
+                _report(result, seconds)
+                total += result.tally
+                if result.tally.failed:
+                    failures.append(result.name)
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)
+    if failures:
+        print("Failures in:", *dict.fromkeys(failures))
+    print(total)
+    return 1 if total.failed else 0

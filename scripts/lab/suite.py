@@ -1,0 +1,158 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Find the tests, and run each on the host or in the guests that it names."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from lab import ROOT, LabError, guest, kernels, verdict
+from lab.lint import LINTERS
+
+# For each tier, the labels of a "# guests:" line, and the guests they stand for.
+TIERS: dict[str, dict[str, tuple[str, ...]]] = {
+    "test": {"qemu": tuple(kernels.QEMU), "uml": ("uml",)},
+    "full": {"sanitize": ("sanitize",), "full": ("uml",)},
+    "soak": {"soak": ("uml",)},
+}
+TIMEOUT_S = {"test": 900, "full": 1800, "soak": 4 * 3600}
+KTAP_FILES = ("selftests/*.py", "tests/guest/*.py")
+RUN_EACH = """
+for test; do
+    log=$DCLAB_OUT/$(echo "$test" | tr / -)
+    "$0/$test" >"$log.log" 2>&1
+    echo $? >"$log.status"
+    echo >>"$DCLAB_HEARTBEAT"
+done
+"""
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    tally: verdict.Tally
+    output: str
+
+
+@dataclass(frozen=True)
+class HostJob:
+    """A linter, or a file of unit tests."""
+
+    name: str
+    argv: tuple[str, ...]
+    judge: Callable[[str, int | None], verdict.Tally]
+    timeout_s: int
+
+    def run(self, logs: Path, stop: threading.Event) -> list[Result]:
+        log = logs / f"{self.name.replace('/', '-')}.log"
+        env = os.environ | {
+            "PYTHONPATH": f"{ROOT}/scripts:{ROOT}/selftests:{ROOT}/tests"
+        }
+        for key in ("MAKEFLAGS", "MAKELEVEL", "MFLAGS"):
+            env.pop(key, None)
+        with (
+            open(log, "wb") as file,
+            subprocess.Popen(
+                ["timeout", "--verbose", "-k10", str(self.timeout_s), *self.argv],
+                cwd=ROOT,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=file,
+                stderr=file,
+            ) as process,
+        ):
+            while process.poll() is None:
+                if stop.wait(guest.POLL_S):
+                    process.send_signal(signal.SIGINT)
+                    process.wait()
+        output = log.read_text(errors="replace")
+        return [Result(self.name, self.judge(output, process.returncode), output)]
+
+
+@dataclass(frozen=True)
+class GuestJob:
+    """KTAP programs that share one boot of a guest."""
+
+    guest: str
+    files: tuple[str, ...]
+    timeout_s: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.guest}:{self.files[0]}" if len(self.files) == 1 else self.guest
+
+    def run(self, logs: Path, stop: threading.Event) -> list[Result]:
+        out = logs / self.guest
+        stems = {name: out / name.replace("/", "-") for name in self.files}
+        for stem in stems.values():
+            Path(f"{stem}.log").unlink(missing_ok=True)
+            Path(f"{stem}.status").unlink(missing_ok=True)
+        faults = []
+        try:
+            argv = ["sh", "-c", RUN_EACH, str(ROOT), *self.files]
+            options = guest.Options(self.guest, timeout_s=self.timeout_s)
+            guest.run(argv, options, out=out, stop=stop)
+        except LabError as error:
+            faults.append(Result(self.name, verdict.Tally(failed=1), str(error)))
+        results = []
+        for name, stem in stems.items():
+            log, ended = Path(f"{stem}.log"), Path(f"{stem}.status")
+            output = log.read_text(errors="replace") if log.exists() else "never ran"
+            status = int(ended.read_text()) if ended.exists() else None
+            tally = verdict.ktap(output, status)
+            results.append(Result(f"{self.guest}:{name}", tally, output))
+        return results + faults
+
+
+Job = HostJob | GuestJob
+
+
+def labels(path: Path) -> list[str]:
+    """Return the labels on a KTAP program's "# guests:" line."""
+    line = re.search(r"^# guests:(.*)", path.read_text(), re.MULTILINE)
+    found = line[1].split() if line else ["uml"]
+    known = [label for tier in TIERS.values() for label in tier]
+    if not found or not set(found) <= set(known):
+        raise LabError(f"{path}: '# guests:' takes any of {', '.join(known)}")
+    return found
+
+
+def _jobs(tier: str, wanted: Callable[[str], bool]) -> Iterator[Job]:
+    timeout_s = TIMEOUT_S[tier]
+    programs = {
+        str(path.relative_to(ROOT)): labels(path)
+        for pattern in KTAP_FILES
+        for path in sorted(ROOT.glob(pattern))
+        if path.read_text().startswith("#!")
+    }
+    for label, guests in TIERS[tier].items():
+        for name in guests:
+            files = [
+                f for f in programs if label in programs[f] and wanted(f"{name}:{f}")
+            ]
+            if name in kernels.UML:
+                yield from (GuestJob(name, (file,), timeout_s) for file in files)
+            elif files:  # An emulated boot is too slow to repeat.
+                yield GuestJob(name, tuple(files), timeout_s)
+    for path in sorted(ROOT.glob(f"tests/{tier}_*.py")):
+        if wanted(name := f"tests/{path.name}"):
+            argv = (sys.executable, "-m", "unittest", "-v", path.stem)
+            yield HostJob(name, argv, verdict.unittest, timeout_s)
+    for linter in LINTERS if tier == "test" else ():
+        if wanted(name := f"lint:{linter}"):
+            lint = (sys.executable, "scripts/dclab", "lint", linter)
+            yield HostJob(name, lint, verdict.exit_status, timeout_s)
+
+
+def find(tiers: list[str], words: list[str]) -> list[Job]:
+    """Return the jobs of these tiers whose names hold any of `words`, if given."""
+
+    def wanted(name: str) -> bool:
+        return not words or any(word in name for word in words)
+
+    return [job for tier in dict.fromkeys(tiers) for job in _jobs(tier, wanted)]
