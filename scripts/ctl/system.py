@@ -1,0 +1,112 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Commands, sysctls and modules."""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from . import ALLOWED_SYSCTL, DEFAULT_SYSCTL, Error
+
+Command = list[str]
+
+# What a failure may say, and what to do about it.
+_CURES = {
+    "Key was rejected": "This kernel loads only signed modules. Enrol the key "
+    "that DKMS signs with: mokutil --import /var/lib/dkms/mok.pub, and reboot.",
+    "not found in directory": "The modules are not installed for this kernel. "
+    "Install its headers and run: dkms autoinstall. In a container, load them "
+    "on the host.",
+    "Read-only file system": "In a container, have the runtime set the sysctl.",
+    "Operation not permitted": "This needs root.",
+    "Permission denied": "This needs root.",
+}
+
+
+@dataclass
+class Step:
+    """A command, and the commands that take it back."""
+
+    do: Command
+    undo: list[Command] = field(default_factory=list)
+
+
+def _failure(command: Sequence[str], reason: str) -> Error:
+    cures = [cure for symptom, cure in _CURES.items() if symptom in reason]
+    return Error("\n".join([f"{shlex.join(command)}: {reason}", *cures[:1]]))
+
+
+def attempt(*command: str) -> subprocess.CompletedProcess[str]:
+    # Users other than root often lack sbin in their path.
+    path = f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin"
+    try:
+        # In a group of its own, so that Ctrl-C cannot leave a step half done.
+        return subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            env=os.environ | {"PATH": path, "LC_ALL": "C"},
+            process_group=0,
+            check=False,
+        )
+    except FileNotFoundError:
+        raise Error(f"{command[0]} is not installed") from None
+
+
+def run(*command: str) -> str:
+    done = attempt(*command)
+    if done.returncode:
+        raise _failure(command, done.stderr.strip())
+    return done.stdout
+
+
+def _sysctl_path(name: str) -> Path:
+    return Path("/proc/sys", name.replace(".", "/"))
+
+
+def read_sysctl(name: str) -> str | None:
+    try:
+        return " ".join(_sysctl_path(name).read_text().split())
+    except FileNotFoundError:
+        return None
+
+
+def sysctl_command(name: str, value: str) -> Command:
+    return ["sysctl", "-w", f"{name}={value}"]
+
+
+def execute(command: Command) -> None:
+    if command[0] != "sysctl":
+        run(*command)
+        return
+    # sysctl(8) exits with 0 after some refusals, so do its work here.
+    name, _, value = command[-1].partition("=")
+    try:
+        _sysctl_path(name).write_text(f"{value}\n")
+    except OSError as error:
+        raise _failure(command, error.strerror) from None
+
+
+def in_initial_netns() -> bool:
+    """Other namespaces see the list of allowed algorithms read-only, or not at all."""
+    path = _sysctl_path(ALLOWED_SYSCTL)
+    return path.exists() and bool(path.stat().st_mode & 0o200)
+
+
+def forbidden_default(algorithm: str) -> str | None:
+    """Why this namespace may not default to the algorithm, if it may not."""
+    allowed = (read_sysctl(ALLOWED_SYSCTL) or algorithm).split()
+    if in_initial_netns() or algorithm in (*allowed, read_sysctl(DEFAULT_SYSCTL)):
+        return None
+    command = sysctl_command(ALLOWED_SYSCTL, " ".join([*allowed, algorithm]))
+    return (
+        f"{algorithm} can be a container's default only if the host allows it. "
+        f"On the host, run: {shlex.join(command)}"
+    )
+
+
+def loaded(module: str) -> bool:
+    return Path("/sys/module", module).exists()
