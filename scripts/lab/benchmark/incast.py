@@ -1,0 +1,198 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Measure incast: each point on each stack, once for each seed."""
+
+import argparse
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from dclib.bottleneck import Link, star
+from dclib.stacks import STACKS, Stack
+from dclib.traffic import Result, percentile
+from lab import LabError, guest, units
+
+# A collapsed stack can stall for hours.  A run is cut off when it has taken
+# this many times as long as the link needs, and counts what has arrived.
+SLOWDOWN_LIMIT = 200
+
+
+@dataclass(frozen=True)
+class Point:
+    link: Link
+    senders: int
+    block: int
+
+    def setting(self) -> str:
+        """All but the number of senders, in words."""
+        link = self.link
+        return (
+            f"{units.show_rate(link.rate)}, {units.show_time(link.rtt_us)}, "
+            f"buffer {units.show_size(link.buffer)}, "
+            f"K {units.show_size(link.threshold)}, block {units.show_size(self.block)}"
+        )
+
+    def command(self) -> str:
+        """The command that measures this point alone."""
+        link = self.link
+        return (
+            f"dclab incast --rate {link.rate / 1e6:g}mbit --rtt {link.rtt_us:g}us "
+            f"--buffer {link.buffer / 1024:g}kb "
+            f"--threshold {link.threshold / 1024:g}kb "
+            f"--block {self.block / 1024:g}kb --senders {self.senders}"
+        )
+
+
+@dataclass(frozen=True)
+class Method:
+    seeds: int
+    rounds: int
+    sysctls: Mapping[str, str] = field(default_factory=dict)  # for our stacks only
+
+    def __str__(self) -> str:
+        seeds = f"the mean of {self.seeds} seeds" if self.seeds > 1 else "one seed"
+        changed = "".join(f"; {k}={v}" for k, v in self.sysctls.items())
+        return f"{self.rounds} rounds with the cold one, {seeds}{changed}"
+
+
+@dataclass(frozen=True)
+class Figures:
+    """One stack at one point, over all seeds."""
+
+    goodput_mbps: float
+    goodput_by_seed_mbps: list[float]
+    percent_of_limit: float
+    p50_round_ms: float
+    p99_round_ms: float
+    retransmitted_bytes: int  # in a mean run
+    retransmitted_percent: float  # of the bytes delivered
+    runs_cut_off: int
+
+
+Results = dict[Point, dict[str, Figures]]
+
+
+def _sysctl(text: str) -> tuple[str, str]:
+    name, _, value = text.partition("=")
+    if not name.startswith("net.") or "/" in name or not value:
+        raise argparse.ArgumentTypeError(
+            f"'{text}' is not like net.fine_rto.min_us=500"
+        )
+    return name, value
+
+
+def add_method_arguments(
+    parser: argparse.ArgumentParser, *, seeds: int, rounds: int
+) -> None:
+    parser.add_argument(
+        "--seeds",
+        type=units.count(1, 100),
+        default=seeds,
+        metavar="N",
+        help="runs of each measurement (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--rounds",
+        type=units.count(1, 10000),
+        default=rounds,
+        metavar="N",
+        help="rounds in a run (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--sysctl",
+        type=_sysctl,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="change a setting on the hosts of our stacks; may be repeated",
+    )
+
+
+def method(args: argparse.Namespace) -> Method:
+    return Method(args.seeds, args.rounds, dict(args.sysctl))
+
+
+def stack_of(job: dict[str, Any]) -> Stack:
+    stack = STACKS[job["stack"]]
+    return stack.with_sysctls(job["sysctls"]) if stack.ours else stack
+
+
+def refusal(sysctls: dict[str, str]) -> str:
+    """In a guest: why these settings cannot be made, if they cannot."""
+    try:
+        with star(Link(), STACKS["ours"].with_sysctls(sysctls), 1):
+            return ""
+    except OSError as error:
+        return f"{error.strerror}: {error.__notes__[0].partition(' in ')[0]}"
+
+
+def check(how: Method) -> None:
+    if how.sysctls and (why := guest.map_jobs(refusal, [dict(how.sysctls)])[0]):
+        raise LabError(why)
+
+
+def run_job(job: dict[str, Any]) -> Result:
+    """In a guest: one run, on a network of its own."""
+    link = Link(**job["link"])
+    ideal_us = job["block"] * 8 / link.limit_mbps + link.rtt_us
+    with star(link, stack_of(job), job["senders"], seed=job["seed"]) as network:
+        return network.incast(
+            senders=job["senders"],
+            block=job["block"],
+            rounds=job["rounds"],
+            time_limit_us=round(min(SLOWDOWN_LIMIT * job["rounds"] * ideal_us, 8e10)),
+        )
+
+
+def _summarise(link: Link, runs: Sequence[Result]) -> Figures:
+    goodputs = [run["goodput_mbps"] for run in runs]
+    rounds_us = [time for run in runs for time in run["round_us"]]
+    # A round that was cut off would have taken at least this long.
+    rounds_us += [
+        run["elapsed_us"] - sum(run["round_us"]) for run in runs if not run["complete"]
+    ]
+    resent = sum(run["retransmitted_bytes"] for run in runs)
+    return Figures(
+        goodput_mbps=statistics.fmean(goodputs),
+        goodput_by_seed_mbps=goodputs,
+        percent_of_limit=100 * statistics.fmean(goodputs) / link.limit_mbps,
+        p50_round_ms=percentile(rounds_us, 50) / 1000,
+        p99_round_ms=percentile(rounds_us, 99) / 1000,
+        retransmitted_bytes=resent // len(runs),
+        retransmitted_percent=100 * resent / max(sum(run["bytes"] for run in runs), 1),
+        runs_cut_off=sum(not run["complete"] for run in runs),
+    )
+
+
+def measure(
+    cases: Iterable[tuple[Point, str]], how: Method, title: str = "incast"
+) -> Results:
+    """Run each point on the stack that is named with it."""
+    wanted = list(cases)
+    jobs = [
+        asdict(point) | asdict(how) | {"stack": stack, "seed": seed}
+        for point, stack in wanted
+        for seed in range(1, how.seeds + 1)
+    ]
+    runs = iter(guest.map_jobs(run_job, jobs, title=title) if jobs else [])
+    results: Results = {}
+    for point, stack in wanted:
+        own = [next(runs) for _ in range(how.seeds)]
+        results.setdefault(point, {})[stack] = _summarise(point.link, own)
+    return results
+
+
+def to_json(results: Results) -> list[dict[str, Any]]:
+    return [
+        asdict(point) | {"stacks": {name: asdict(f) for name, f in stacks.items()}}
+        for point, stacks in results.items()
+    ]
+
+
+def from_json(points: list[dict[str, Any]]) -> Results:
+    return {
+        Point(Link(**point["link"]), point["senders"], point["block"]): {
+            name: Figures(**figures) for name, figures in point["stacks"].items()
+        }
+        for point in points
+    }

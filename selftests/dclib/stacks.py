@@ -1,0 +1,104 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The set-ups that are compared: what the hosts run, and over which queue.
+
+stack = STACKS["dctcp_tuned"]
+with Fabric(topology, Port(queue=stack.queue)) as fabric:
+    stack.apply(fabric)
+"""
+
+import contextlib
+import dataclasses
+import socket
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dclib.fabric import Fabric, Host, Queue
+from dclib.ktap import Skip
+
+# The most that a stock kernel can do against incast: its shortest timeout, and
+# no delayed ACKs, which that timeout would otherwise take for losses.
+TUNING = "rto_min 1ms quickack 1"
+
+_TCP_CONGESTION = 13
+_ALLOWED = Path("/proc/sys/net/ipv4/tcp_allowed_congestion_control")
+
+
+@contextlib.contextmanager
+def _allowed(name: str) -> Iterator[None]:
+    """Meanwhile let namespaces make `name` their default, which they then keep."""
+    with socket.socket() as sock:  # loads the module
+        try:
+            sock.setsockopt(socket.IPPROTO_TCP, _TCP_CONGESTION, name.encode())
+        except FileNotFoundError:
+            raise Skip(f"this kernel has no congestion control {name}") from None
+    before = _ALLOWED.read_text().split()
+    _ALLOWED.write_text(" ".join([*before, name]))
+    try:
+        yield
+    finally:
+        _ALLOWED.write_text(" ".join(before))
+
+
+@dataclass(frozen=True)
+class Stack:
+    summary: str
+    congestion: str
+    queue: Queue
+    route_options: str = ""
+    sysctls: Mapping[str, object] = field(default_factory=dict)
+
+    @property
+    def ours(self) -> bool:
+        """Do the hosts run one of this project's algorithms?"""
+        return self.congestion.endswith(("_ext", "_fine"))
+
+    def with_sysctls(self, sysctls: Mapping[str, object]) -> "Stack":
+        return dataclasses.replace(self, sysctls={**self.sysctls, **sysctls})
+
+    def apply(self, fabric: Fabric, hosts: Iterable[Host] | None = None) -> None:
+        """Set up these hosts, or all. Do so before they listen or connect."""
+        chosen = fabric.hosts if hosts is None else list(hosts)
+        settings = {
+            "net.ipv4.tcp_congestion_control": self.congestion,
+            "net.ipv4.tcp_no_metrics_save": 1,
+            **self.sysctls,
+        }
+        with _allowed(self.congestion):
+            for host in chosen:
+                host.ns.sysctl(settings)
+        fabric.route_options(self.route_options, chosen)
+
+
+def _ours(summary: str, sysctls: Mapping[str, object]) -> Stack:
+    return Stack(summary, "dctcp_ext", Queue.DCMARK, sysctls=sysctls)
+
+
+STACKS = {
+    "cubic": Stack("cubic, drop-tail", "cubic", Queue.DROPTAIL),
+    "cubic_tuned": Stack("tuned cubic, drop-tail", "cubic", Queue.DROPTAIL, TUNING),
+    "bbr": Stack("bbr, drop-tail", "bbr", Queue.DROPTAIL),
+    "bbr_tuned": Stack("tuned bbr, drop-tail", "bbr", Queue.DROPTAIL, TUNING),
+    "dctcp": Stack("in-tree dctcp, red step", "dctcp", Queue.RED),
+    "dctcp_tuned": Stack("tuned in-tree dctcp, red step", "dctcp", Queue.RED, TUNING),
+    "ours": _ours("dctcp_ext, dcmark", {}),
+    "dctcp_tuned_fq": Stack(
+        "tuned in-tree dctcp, fq_codel", "dctcp", Queue.FQ_CODEL, TUNING
+    ),
+    "ours_fq": Stack("dctcp_ext, fq_codel", "dctcp_ext", Queue.FQ_CODEL),
+    "no_marking": Stack("dctcp_ext, drop-tail", "dctcp_ext", Queue.DROPTAIL),
+    "no_timer": _ours("ours without the fine timer", {"net.fine_rto.enabled": 0}),
+    "no_jitter": _ours("ours without randomization", {"net.fine_rto.jitter_pct": 0}),
+    "no_subpacket": _ours(
+        "ours without windows below one packet", {"net.dctcp_ext.subpacket": 0}
+    ),
+    "cubic_fine": Stack("cubic_fine, drop-tail", "cubic_fine", Queue.DROPTAIL),
+    "reno_fine": Stack("reno_fine, drop-tail", "reno_fine", Queue.DROPTAIL),
+}
+
+# Stock Linux on a first-in first-out port: what "the best peer" is chosen from.
+PEERS = ("cubic", "cubic_tuned", "bbr", "bbr_tuned", "dctcp", "dctcp_tuned")
+TUNED_PEERS = tuple(name for name in PEERS if STACKS[name].route_options)
+# A scheduler with a queue for each flow, which switch chips lack.
+PER_FLOW = ("dctcp_tuned_fq", "ours_fq")
+ABLATIONS = ("no_marking", "no_timer", "no_jitter", "no_subpacket")
