@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * fine_rto: a retransmission timeout in microseconds, for unpatched kernels.
+ *
+ * rto_math.h says how long to wait, socket.c feeds it from a connection's
+ * ACKs, and timer.c makes the kernel retransmit when the wait is over.
+ */
+#include <linux/module.h>
+
+#include "internal.h"
+
+static int __init fine_rto_module_init(void)
+{
+	int err;
+
+	err = register_pernet_subsys(&fine_rto_net_ops);
+	if (err)
+		return err;
+	err = fine_rto_sockets_init();
+	if (err) {
+		unregister_pernet_subsys(&fine_rto_net_ops);
+		return err;
+	}
+	fine_rto_wrappers_register();
+	return 0;
+}
+
+static void __exit fine_rto_module_exit(void)
+{
+	fine_rto_wrappers_unregister();
+	fine_rto_sockets_exit();
+	unregister_pernet_subsys(&fine_rto_net_ops);
+}
+
+module_init(fine_rto_module_init);
+module_exit(fine_rto_module_exit);
+
+MODULE_DESCRIPTION("Microsecond TCP retransmission timer with random backoff");
+MODULE_LICENSE("GPL");
+MODULE_ALIAS("tcp_reno_fine");
+MODULE_ALIAS("tcp_cubic_fine");

@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* A namespace's sysctls, counters and table of connections. */
+#include <linux/seq_file_net.h>
+#include <net/netns/generic.h>
+
+#include "internal.h"
+
+static unsigned int fine_rto_net_id __read_mostly;
+
+struct fine_rto_net *fine_rto_net(const struct net *net)
+{
+	return net_generic(net, fine_rto_net_id);
+}
+
+static const char * const fine_rto_backoff_names[] = {
+	[FINE_RTO_GENTLE] = "gentle",
+	[FINE_RTO_CLASSIC] = "classic",
+};
+
+static int fine_rto_proc_backoff(compat_ctl_table *table, int write,
+				 void *buffer, size_t *len, loff_t *pos)
+{
+	unsigned int *backoff = table->data;
+	char name[16] = "";
+	struct ctl_table text = { .data = name, .maxlen = sizeof(name) };
+	int ret;
+
+	if (!write)
+		strscpy(name, fine_rto_backoff_names[READ_ONCE(*backoff)],
+			sizeof(name));
+	ret = proc_dostring(&text, write, buffer, len, pos);
+	if (ret || !write)
+		return ret;
+
+	ret = sysfs_match_string(fine_rto_backoff_names, name);
+	if (ret < 0)
+		return ret;
+	WRITE_ONCE(*backoff, ret);
+	return 0;
+}
+
+static const struct ctl_table fine_rto_sysctls[] = {
+	PERNET_SYSCTL_RANGE(struct fine_rto_net, enabled, 0, 1),
+	PERNET_SYSCTL_RANGE(struct fine_rto_net, min_us, 50, USEC_PER_SEC),
+	PERNET_SYSCTL_RANGE(struct fine_rto_net, jitter_pct, 0, 100),
+	PERNET_SYSCTL_RANGE(struct fine_rto_net, delack_us, 0, 40000),
+	{
+		PERNET_SYSCTL(struct fine_rto_net, backoff),
+		.proc_handler = fine_rto_proc_backoff,
+	},
+};
+
+static const char * const fine_rto_counter_names[] = {
+	[FINE_RTO_SOCKETS] = "sockets",
+	[FINE_RTO_TIMEOUTS] = "timeouts",
+	[FINE_RTO_SPURIOUS_TIMEOUTS] = "spurious_timeouts",
+	[FINE_RTO_PROBES] = "probes",
+	[FINE_RTO_HANDOVERS] = "handovers",
+	[FINE_RTO_DELAYED_ACKS] = "delayed_acks",
+	[FINE_RTO_ALLOC_FAILURES] = "alloc_failures",
+	[FINE_RTO_UNSUPPORTED] = "unsupported",
+};
+
+static const struct pernet_template fine_rto_template = {
+	.name = "fine_rto",
+	.sysctl_path = "net/fine_rto",
+	.sysctls = fine_rto_sysctls,
+	.nr_sysctls = ARRAY_SIZE(fine_rto_sysctls),
+	.counter_names = fine_rto_counter_names,
+	.nr_counters = ARRAY_SIZE(fine_rto_counter_names),
+};
+
+static void fine_rto_show_endpoints(struct seq_file *seq, const struct sock *sk)
+{
+	u16 dport = ntohs(sk->sk_dport);
+
+#if IS_ENABLED(CONFIG_IPV6)
+	if (sk->sk_family == AF_INET6) {
+		seq_printf(seq, "[%pI6c]:%u [%pI6c]:%u", &sk->sk_v6_rcv_saddr,
+			   sk->sk_num, &sk->sk_v6_daddr, dport);
+		return;
+	}
+#endif
+	seq_printf(seq, "%pI4:%u %pI4:%u", &sk->sk_rcv_saddr, sk->sk_num,
+		   &sk->sk_daddr, dport);
+}
+
+/* Reads without the socket lock, so a line may mix two instants. */
+static int fine_rto_show_flows(struct seq_file *seq, void *unused)
+{
+	struct fine_rto_net *net = fine_rto_net(seq_file_single_net(seq));
+	const struct fine_rto *st;
+
+	seq_puts(seq, "local remote srtt_us rto_us backoff timeouts spurious\n");
+	rcu_read_lock();
+	hlist_for_each_entry_rcu(st, &net->sockets, node) {
+		if (seq_has_overflowed(seq))
+			break;
+		fine_rto_show_endpoints(seq, st->sk);
+		seq_printf(seq, " %u %u %u %u %u\n", st->est.srtt_x8 / 8,
+			   fine_rto_us(st), st->backoff, st->timeouts,
+			   st->spurious);
+	}
+	rcu_read_unlock();
+	return 0;
+}
+
+static int __net_init fine_rto_net_init(struct net *net)
+{
+	struct fine_rto_net *fn = fine_rto_net(net);
+	int err;
+
+	fn->enabled = 1;
+	fn->min_us = 200;
+	fn->jitter_pct = 50;
+	fn->backoff = FINE_RTO_GENTLE;
+	fn->delack_us = 100;
+	spin_lock_init(&fn->lock);
+
+	err = pernet_files_add(&fn->files, net, &fine_rto_template, fn);
+	if (err)
+		return err;
+	if (proc_create_net_single("fine_rto_flows", 0444, net->proc_net,
+				   fine_rto_show_flows, NULL))
+		return 0;
+
+	pernet_files_remove(&fn->files, net);
+	return -ENOMEM;
+}
+
+static void __net_exit fine_rto_net_exit(struct net *net)
+{
+	remove_proc_entry("fine_rto_flows", net->proc_net);
+	pernet_files_remove(&fine_rto_net(net)->files, net);
+}
+
+struct pernet_operations fine_rto_net_ops = {
+	.init = fine_rto_net_init,
+	.exit = fine_rto_net_exit,
+	.id = &fine_rto_net_id,
+	.size = sizeof(struct fine_rto_net),
+};

@@ -1,0 +1,280 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The hrtimer, and how it makes the kernel retransmit early.
+ *
+ * The timer is lazy. Hooks only ever bring it forward; when it expires it
+ * works out the true deadlines, acts on those that are due and sleeps until
+ * the next. The kernel's own timers keep running behind it as a backstop.
+ */
+#include <linux/random.h>
+
+#include "internal.h"
+
+#define CREATE_TRACE_POINTS
+#include "trace.h"
+
+/* While a system call owns the socket, retry at doubling intervals. */
+#define FINE_RTO_BUSY_MIN_US	25
+#define FINE_RTO_BUSY_MAX_US	10000
+
+/* The kernel sends a tail loss probe no sooner than this. */
+#define FINE_RTO_STOCK_PROBE_US	1000
+
+/* The RTO in force, before backoff and jitter. */
+u32 fine_rto_us(const struct fine_rto *st)
+{
+	u32 min_us = READ_ONCE(st->net->min_us);
+
+	if (fine_rto_classic(st))
+		return rto_classic_us(&st->est, min_us);
+	return rto_gentle_us(&st->est, min_us, st->lossy);
+}
+
+static u32 fine_rto_wait_us(const struct fine_rto *st)
+{
+	u32 wait_us = fine_rto_us(st);
+
+	if (fine_rto_classic(st))
+		wait_us = rto_doubled_us(wait_us, st->backoff);
+	else if (st->backoff)
+		wait_us = rto_gentle_wait_us(wait_us, st->backoff, st->lossy);
+	return rto_jittered_us(wait_us, READ_ONCE(st->net->jitter_pct),
+			       st->rand);
+}
+
+/* Is silence better explained by a delayed ACK than by a loss? Only when the
+ * peer is known to delay, nothing waits behind the segment, and there is no
+ * sign of congestion. In an incast the duplicate is worth its price.
+ */
+static bool fine_rto_ack_is_held(const struct fine_rto *st)
+{
+	return st->slow_acks && !st->lossy && !st->marked &&
+	       fine_rto_lone_segment(st->sk, tcp_sk(st->sk)->snd_una) &&
+	       !fine_rto_classic(st);
+}
+
+static bool fine_rto_in_charge(const struct fine_rto *st)
+{
+	return READ_ONCE(st->net->enabled) && st->est.peak_us &&
+	       !st->handed_over && !fine_rto_ack_is_held(st);
+}
+
+void fine_rto_wake_by(struct fine_rto *st, u64 when_ns)
+{
+	if (when_ns >= st->armed_ns)
+		return;
+	st->armed_ns = when_ns;
+	hrtimer_start(&st->timer, ns_to_ktime(when_ns), HRTIMER_MODE_ABS_SOFT);
+}
+
+/* Make sure that the timer sees the end of a wait that starts at @from_ns. */
+void fine_rto_watch(struct fine_rto *st, u64 from_ns)
+{
+	u32 wait_us;
+
+	if (!fine_rto_in_charge(st))
+		return;
+
+	wait_us = fine_rto_wait_us(st);
+	/* Classic has no probe: look in time to call off the kernel's. */
+	if (fine_rto_classic(st))
+		wait_us = min_t(u32, wait_us, FINE_RTO_STOCK_PROBE_US);
+	/* A deadline that is already past is the timer's own business. */
+	if (from_ns < tcp_sk(st->sk)->tcp_clock_cache &&
+	    st->armed_ns != FINE_RTO_NEVER)
+		return;
+	fine_rto_wake_by(st, from_ns + (u64)wait_us * NSEC_PER_USEC);
+}
+
+/* The packet whose ACK is awaited, if a timeout is the way to get it. Zero
+ * windows and SACK reneging have slower rules, which the kernel applies.
+ */
+static struct sk_buff *fine_rto_awaited(const struct fine_rto *st)
+{
+	const struct inet_connection_sock *icsk = inet_csk(st->sk);
+	struct sk_buff *head = tcp_rtx_queue_head(st->sk);
+	const struct tcp_sock *tp = tcp_sk(st->sk);
+
+	if (!head || !tp->packets_out || !tp->snd_wnd || tp->repair ||
+	    rcu_access_pointer(tp->fastopen_rsk) ||
+	    (TCP_SKB_CB(head)->sacked & TCPCB_SACKED_ACKED))
+		return NULL;
+	if (!icsk->icsk_pending || icsk->icsk_pending == ICSK_TIME_PROBE0)
+		return NULL;
+	/* Our timeouts leave icsk_backoff alone, so the kernel's has fired. */
+	if (icsk->icsk_backoff && icsk->icsk_retransmits)
+		return NULL;
+	return fine_rto_in_charge(st) ? head : NULL;
+}
+
+/* Run the kernel's write timer handler now, for @event. The handler is not
+ * exported, but release_cb calls it for a timer that found the socket busy.
+ */
+static void fine_rto_run_write_timer(struct sock *sk, int event)
+{
+	struct inet_connection_sock *icsk = inet_csk(sk);
+	u8 backoff = icsk->icsk_backoff;
+	u32 rto = icsk->icsk_rto;
+
+	inet_csk_reset_xmit_timer(sk, event, 0, TCP_RTO_MAX);
+	if (!test_and_set_bit(TCP_WRITE_TIMER_DEFERRED, &sk->sk_tsq_flags))
+		sock_hold(sk);
+	tcp_prot.release_cb(sk);
+
+	/* Left to double, icsk_rto would reach its ceiling within a second,
+	 * and there the kernel gives up on a closed socket's data.
+	 */
+	icsk->icsk_rto = rto;
+	icsk->icsk_backoff = backoff;
+}
+
+/* What to do about a stall: the kernel's own next step, or a full timeout. */
+static int fine_rto_event(const struct fine_rto *st)
+{
+	const struct tcp_sock *tp = tcp_sk(st->sk);
+	int event = inet_csk(st->sk)->icsk_pending;
+
+	/* A probe costs no window if it is needless. But there is one to a
+	 * flight, and it would double a window of one.
+	 */
+	if (event == ICSK_TIME_LOSS_PROBE &&
+	    (tp->tlp_high_seq || tcp_snd_cwnd(tp) == 1 ||
+	     !(TUNE(9, 3) & (st->lossy ? 2 : 1))))
+		return ICSK_TIME_RETRANS;
+	return event;
+}
+
+static void fine_rto_fire(struct fine_rto *st, u64 now_ns, u32 wait_us)
+{
+	const struct tcp_sock *tp = tcp_sk(st->sk);
+	u32 total_retrans = tp->total_retrans;
+	int event = fine_rto_event(st);
+
+	fine_rto_run_write_timer(st->sk, event);
+	/* The end of RACK's reordering window is not a timeout. */
+	if (st->dead || event == ICSK_TIME_REO_TIMEOUT)
+		return;
+
+	trace_fine_rto_timeout(st->sk, wait_us, st->backoff,
+			       event == ICSK_TIME_LOSS_PROBE);
+	if (event == ICSK_TIME_LOSS_PROBE)
+		fine_rto_count(st->net, FINE_RTO_PROBES, 1);
+	if (tp->total_retrans != total_retrans) {
+		fine_rto_count(st->net, FINE_RTO_TIMEOUTS, 1);
+		st->timeouts++;
+		st->unproven += st->unproven < U8_MAX;
+		st->resent_us = tp->tcp_mstamp;
+	}
+	st->restart_ns = now_ns;
+	st->backoff++;
+	st->rand = get_random_u32();
+}
+
+/* Returns when to look again. */
+static u64 fine_rto_check_retransmit(struct fine_rto *st, u64 now_ns)
+{
+	const struct inet_connection_sock *icsk = inet_csk(st->sk);
+	struct sk_buff *head = fine_rto_awaited(st);
+	u32 wait_us;
+	u64 due_ns;
+
+	if (!head)
+		return FINE_RTO_NEVER;
+
+	wait_us = fine_rto_wait_us(st);
+	if (wait_us >= min(jiffies_to_usecs(icsk->icsk_rto), RTO_MAX_US)) {
+		st->handed_over = true;
+		fine_rto_count(st->net, FINE_RTO_HANDOVERS, !!st->backoff);
+		return FINE_RTO_NEVER;
+	}
+
+	if (fine_rto_classic(st) && icsk->icsk_pending == ICSK_TIME_LOSS_PROBE)
+		inet_csk_reset_xmit_timer(st->sk, ICSK_TIME_RETRANS,
+					  icsk->icsk_rto, TCP_RTO_MAX);
+
+	/* A packet that has not left this host is not lost. */
+	if (skb_fclone_busy(st->sk, head))
+		st->restart_ns = now_ns;
+
+	due_ns = max_t(u64, st->restart_ns, head->skb_mstamp_ns) +
+		 (u64)wait_us * NSEC_PER_USEC;
+	if (due_ns > now_ns)
+		return due_ns;
+
+	fine_rto_fire(st, now_ns, wait_us);
+	return now_ns;
+}
+
+/* Returns when to look again. */
+static u64 fine_rto_check_ack(struct fine_rto *st, u64 now_ns)
+{
+	struct tcp_sock *tp = tcp_sk(st->sk);
+
+	if (!inet_csk_ack_scheduled(st->sk))
+		st->ack_due_ns = FINE_RTO_NEVER;
+	if (st->ack_due_ns > now_ns)
+		return st->ack_due_ns;
+
+	st->ack_due_ns = FINE_RTO_NEVER;
+	tp->tcp_clock_cache = now_ns;
+	tp->tcp_mstamp = div_u64(now_ns, NSEC_PER_USEC);
+	compat_tcp_send_ack(st->sk, tp->rcv_nxt);
+	fine_rto_count(st->net, FINE_RTO_DELAYED_ACKS, 1);
+	return FINE_RTO_NEVER;
+}
+
+static bool fine_rto_alive(const struct fine_rto *st)
+{
+	return !st->dead && (BIT(st->sk->sk_state) & FINE_RTO_STATES);
+}
+
+static void fine_rto_service(struct fine_rto *st)
+{
+	u64 now_ns = tcp_clock_ns();
+	u64 next_ns;
+
+	st->busy_us = 0;
+	/* A retransmission runs the hooks; they need not start the timer. */
+	st->armed_ns = 0;
+	do {
+		if (!fine_rto_alive(st))
+			return;
+		next_ns = fine_rto_check_retransmit(st, now_ns);
+	} while (next_ns <= now_ns);
+
+	st->armed_ns = FINE_RTO_NEVER;
+	fine_rto_wake_by(st, min(next_ns, fine_rto_check_ack(st, now_ns)));
+}
+
+static enum hrtimer_restart fine_rto_expired(struct hrtimer *timer)
+{
+	struct fine_rto *st = container_of(timer, struct fine_rto, timer);
+	struct sock *sk = st->sk;
+
+	if (READ_ONCE(st->dead))
+		return HRTIMER_NORESTART;
+
+	bh_lock_sock(sk);
+	if (sock_owned_by_user(sk)) {
+		/* The owner's hooks may start the timer at this very moment.
+		 * Whichever start wins, the next expiry looks at everything.
+		 */
+		st->busy_us = clamp(2 * st->busy_us, FINE_RTO_BUSY_MIN_US,
+				    FINE_RTO_BUSY_MAX_US);
+		hrtimer_start(timer, ktime_add_us(ktime_get(), st->busy_us),
+			      HRTIMER_MODE_ABS_SOFT);
+	} else {
+		fine_rto_service(st);
+	}
+	bh_unlock_sock(sk);
+	return HRTIMER_NORESTART;
+}
+
+void fine_rto_timer_setup(struct fine_rto *st)
+{
+	hrtimer_setup(&st->timer, fine_rto_expired, CLOCK_MONOTONIC,
+		      HRTIMER_MODE_ABS_SOFT);
+	st->armed_ns = FINE_RTO_NEVER;
+	st->ack_due_ns = FINE_RTO_NEVER;
+	st->rand = get_random_u32();
+}

@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Every difference between the supported kernels. The HAVE_ macros come from
+ * the compile probes in probes/; the rest is asked of the preprocessor.
+ */
+#ifndef DCTCP_EXT_COMPAT_H
+#define DCTCP_EXT_COMPAT_H
+
+#include <linux/bpf.h>
+#include <linux/hrtimer.h>
+#include <linux/sysctl.h>
+#include <net/net_namespace.h>
+#include <net/sch_generic.h>
+#include <net/tcp.h>
+
+#if __has_include(<net/gso.h>)
+#include <net/gso.h>
+#endif
+
+#include <probes/const_ctl_table.h>
+#include <probes/hrtimer_setup.h>
+#include <probes/pkt_segs.h>
+#include <probes/send_ack_flags.h>
+
+#ifndef HAVE_HRTIMER_SETUP
+static inline void hrtimer_setup(struct hrtimer *timer,
+				 enum hrtimer_restart (*fn)(struct hrtimer *),
+				 clockid_t clock, enum hrtimer_mode mode)
+{
+	hrtimer_init(timer, clock, mode);
+	timer->function = fn;
+}
+#endif
+
+/* The type that a sysctl handler's first argument points to. */
+#ifdef HAVE_CONST_CTL_TABLE
+#define compat_ctl_table const struct ctl_table
+#else
+#define compat_ctl_table struct ctl_table
+#endif
+
+/* A kernel with no sized call wants an empty entry at the end of @table. */
+#ifndef register_net_sysctl
+#define register_net_sysctl_sz(net, path, table, size) \
+	register_net_sysctl(net, path, table)
+#endif
+
+static inline void compat_tcp_send_ack(struct sock *sk, u32 rcv_nxt)
+{
+#ifdef HAVE_SEND_ACK_FLAGS
+	__tcp_send_ack(sk, rcv_nxt, 0);
+#else
+	__tcp_send_ack(sk, rcv_nxt);
+#endif
+}
+
+/* Kernels without Accurate ECN know one mode, under the name TCP_ECN_OK. */
+#ifdef TCP_ECN_OK
+static inline bool tcp_ecn_mode_any(const struct tcp_sock *tp)
+{
+	return tp->ecn_flags & TCP_ECN_OK;
+}
+
+static inline bool tcp_ecn_mode_accecn(const struct tcp_sock *tp)
+{
+	return false;
+}
+#endif
+
+static inline bool compat_tcp_ca_is_bpf(const struct tcp_congestion_ops *ops)
+{
+#ifdef BPF_MODULE_OWNER
+	return ops->owner == BPF_MODULE_OWNER;
+#else
+	return false;
+#endif
+}
+
+/* Prepare one segment of a split GSO packet for a qdisc's accounting. */
+static inline void compat_qdisc_init_segment(struct sk_buff *skb)
+{
+	qdisc_skb_cb(skb)->pkt_len = skb->len;
+#ifdef HAVE_PKT_SEGS
+	qdisc_skb_cb(skb)->pkt_segs = 1;
+#endif
+}
+
+#endif

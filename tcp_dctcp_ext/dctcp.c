@@ -1,0 +1,325 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * DCTCP (RFC 8257) with microsecond timers and windows below one packet.
+ *
+ * The receiver echoes exactly which bytes were marked. The sender keeps their
+ * share in alpha, and cuts its window by alpha / 2 when it hears of a mark
+ * (dctcp_math.h). Growth and the answer to loss are Reno's. A connection
+ * without ECN becomes dctcp_ext_reno, which is Reno with the fine timer.
+ */
+#include <linux/inet_diag.h>
+#include <linux/module.h>
+
+#include "internal.h"
+
+#define CREATE_TRACE_POINTS
+#include "trace.h"
+
+#define DCTCP_EXT_STARTED	0xdc7c9e87
+
+static struct tcp_congestion_ops dctcp_ext_ops;
+static struct tcp_congestion_ops dctcp_ext_reno_ops;
+
+static u32 dctcp_ext_user_alpha(u32 alpha)
+{
+	return DIV_ROUND_CLOSEST(alpha, BIT(DCTCP_ALPHA_USER_SHIFT));
+}
+
+/* Returns false if the handshake is not over, or did not agree on ECN. */
+static bool dctcp_ext_start(struct sock *sk)
+{
+	struct dctcp_ext *ca = inet_csk_ca(sk);
+	const struct tcp_sock *tp = tcp_sk(sk);
+
+	if (BIT(sk->sk_state) & (TCPF_CLOSE | TCPF_LISTEN | TCPF_SYN_SENT))
+		return false;
+
+	if (!tcp_ecn_mode_any(tp)) {
+		WRITE_ONCE(inet_csk(sk)->icsk_ca_ops, &dctcp_ext_reno_ops);
+		INET_ECN_dontxmit(sk);
+		dctcp_ext_count(sk, DCTCP_EXT_FALLBACKS, 1);
+		return false;
+	}
+
+	*ca = (struct dctcp_ext) {
+		.started = DCTCP_EXT_STARTED,
+		.alpha = dctcp_ext_settings(sk).alpha_init <<
+			 DCTCP_ALPHA_USER_SHIFT,
+		.window_end = tp->snd_una,
+		.snd_una = tp->snd_una,
+		.delivered_ce = tp->delivered_ce,
+		.rcv_nxt = tp->rcv_nxt,
+	};
+	dctcp_ext_count(sk, DCTCP_EXT_FLOWS, 1);
+	return true;
+}
+
+static bool dctcp_ext_started(const struct sock *sk)
+{
+	const struct dctcp_ext *ca = inet_csk_ca(sk);
+
+	return ca->started == DCTCP_EXT_STARTED;
+}
+
+/* init comes too early if the algorithm is set during the handshake, and not
+ * at all if a route then replaces it. The first hook after that makes up.
+ */
+static bool dctcp_ext_ready(struct sock *sk)
+{
+	return likely(dctcp_ext_started(sk)) ||
+	       (inet_csk(sk)->icsk_ca_initialized && dctcp_ext_start(sk));
+}
+
+static void dctcp_ext_init(struct sock *sk)
+{
+	dctcp_ext_start(sk);
+	fine_rto_init(sk);
+}
+
+static void dctcp_ext_release(struct sock *sk)
+{
+	if (dctcp_ext_started(sk))
+		dctcp_subpacket_stop(sk);
+	fine_rto_release(sk);
+}
+
+/* A socket that connects again asks for ECN again. */
+static void dctcp_ext_reno_release(struct sock *sk)
+{
+	WRITE_ONCE(inet_csk(sk)->icsk_ca_ops, &dctcp_ext_ops);
+	fine_rto_release(sk);
+}
+
+/* Receiver: make outgoing ACKs say what the last data segment carried. */
+static void dctcp_ext_echo(struct sock *sk)
+{
+	const struct dctcp_ext *ca = inet_csk_ca(sk);
+
+	if (ca->ce)
+		tcp_sk(sk)->ecn_flags |= TCP_ECN_DEMAND_CWR;
+	else
+		tcp_sk(sk)->ecn_flags &= ~TCP_ECN_DEMAND_CWR;
+}
+
+static void dctcp_ext_cwnd_event(struct sock *sk, enum tcp_ca_event event)
+{
+	bool ce = event == CA_EVENT_ECN_IS_CE;
+	struct dctcp_ext *ca = inet_csk_ca(sk);
+	const struct tcp_sock *tp = tcp_sk(sk);
+
+	if ((!ce && event != CA_EVENT_ECN_NO_CE) || !dctcp_ext_ready(sk))
+		return;
+
+	if (ce != ca->ce) {
+		/* What came before is acknowledged under the old state. */
+		if (after(ca->rcv_nxt, tp->rcv_wup) &&
+		    !after(ca->rcv_nxt, tp->rcv_nxt)) {
+			dctcp_ext_echo(sk);
+			compat_tcp_send_ack(sk, ca->rcv_nxt);
+		}
+		ca->ce = ce;
+		inet_csk(sk)->icsk_ack.pending |= ICSK_ACK_NOW;
+	}
+	ca->rcv_nxt = tp->rcv_nxt;
+	dctcp_ext_echo(sk);
+	fine_rto_data_received(sk);
+}
+
+static void dctcp_ext_end_window(struct sock *sk)
+{
+	struct dctcp_ext *ca = inet_csk_ca(sk);
+
+	WRITE_ONCE(ca->alpha,
+		   dctcp_next_alpha(ca->alpha, ca->bytes_marked,
+				    ca->bytes_acked,
+				    dctcp_ext_settings(sk).shift_g));
+	trace_dctcp_ext_alpha(sk, dctcp_ext_user_alpha(ca->alpha),
+			      ca->bytes_acked, ca->bytes_marked);
+	dctcp_ext_count(sk, DCTCP_EXT_BYTES_ACKED, ca->bytes_acked);
+	if (ca->bytes_marked)
+		dctcp_ext_count(sk, DCTCP_EXT_BYTES_MARKED, ca->bytes_marked);
+
+	ca->window_end = tcp_sk(sk)->snd_nxt;
+	ca->bytes_acked = 0;
+	ca->bytes_marked = 0;
+}
+
+/* How many of the @acked bytes were marked; also sets ->ece. */
+static u32 dctcp_ext_read_echo(struct sock *sk, u32 flags, u32 acked)
+{
+	struct dctcp_ext *ca = inet_csk_ca(sk);
+	const struct tcp_sock *tp = tcp_sk(sk);
+	u32 marks = tp->delivered_ce - ca->delivered_ce;
+
+	/* Accurate ECN counts marked packets, rather than flagging an ACK. */
+	if (tcp_ecn_mode_accecn(tp)) {
+		ca->delivered_ce = tp->delivered_ce;
+		ca->ece = !!marks;
+		return min_t(u64, acked, (u64)marks * tp->mss_cache);
+	}
+	ca->ece = !!(flags & CA_ACK_ECE);
+	return ca->ece ? acked : 0;
+}
+
+static void dctcp_ext_in_ack_event(struct sock *sk, u32 flags)
+{
+	struct dctcp_ext *ca = inet_csk_ca(sk);
+	const struct tcp_sock *tp = tcp_sk(sk);
+	u32 acked;
+
+	fine_rto_in_ack_event(sk, flags);
+	if (!dctcp_ext_ready(sk))
+		return;
+
+	/* The kernel ends the echo on any CWR, as RFC 3168 would. */
+	dctcp_ext_echo(sk);
+
+	acked = tp->snd_una - ca->snd_una;
+	ca->snd_una = tp->snd_una;
+	ca->bytes_acked += acked;
+	ca->bytes_marked += dctcp_ext_read_echo(sk, flags, acked);
+	ca->ever_marked |= ca->ece;
+	if (after(tp->snd_una, ca->window_end))
+		dctcp_ext_end_window(sk);
+
+	if (acked && (ca->gap_us || tcp_snd_cwnd(tp) == 1))
+		dctcp_subpacket_acked(sk);
+}
+
+static u32 dctcp_ext_min_tso_segs(struct sock *sk)
+{
+	if (dctcp_ext_ready(sk) && tcp_snd_cwnd(tcp_sk(sk)) == 1)
+		dctcp_subpacket_sending(sk);
+	return fine_rto_min_tso_segs(sk);
+}
+
+static void dctcp_ext_cong_avoid(struct sock *sk, u32 ack, u32 acked)
+{
+	const struct dctcp_ext *ca = inet_csk_ca(sk);
+
+	/* The kernel ignores marks while it recovers from a timeout. */
+	if (dctcp_ext_started(sk) && (ca->ece || ca->gap_us))
+		return;
+	tcp_reno_cong_avoid(sk, ack, acked);
+}
+
+/* Called for marks, losses and drops on the local device alike. */
+static u32 dctcp_ext_ssthresh(struct sock *sk)
+{
+	struct dctcp_ext *ca = inet_csk_ca(sk);
+	const struct tcp_sock *tp = tcp_sk(sk);
+
+	if (!dctcp_ext_started(sk) || !ca->ece || tp->lost_out)
+		return tcp_reno_ssthresh(sk);
+
+	dctcp_ext_count(sk, DCTCP_EXT_ECN_CUTS, 1);
+	return max(dctcp_cut_window(tcp_snd_cwnd(tp), ca->alpha,
+				    &ca->cut_carry),
+		   dctcp_subpacket_allowed(sk) ? 1U : 2U);
+}
+
+static void dctcp_ext_set_state(struct sock *sk, u8 state)
+{
+	u8 old_state = inet_csk(sk)->icsk_ca_state;
+	struct dctcp_ext *ca = inet_csk_ca(sk);
+	struct tcp_sock *tp = tcp_sk(sk);
+
+	if (state < TCP_CA_Recovery || old_state >= TCP_CA_Recovery ||
+	    !dctcp_ext_started(sk))
+		return;
+
+	/* A loss in a window that a mark has already cut: the two add up to
+	 * one halving. The kernel would let the smaller cut stand.
+	 */
+	if (old_state == TCP_CA_CWR || state == TCP_CA_Recovery)
+		tp->snd_ssthresh = min(tp->snd_ssthresh,
+				       max(tp->prior_cwnd / 2, 2U));
+
+	dctcp_ext_count(sk, DCTCP_EXT_LOSS_CUTS, 1);
+	if (!ca->ever_marked)
+		dctcp_ext_count(sk, DCTCP_EXT_UNMARKED_LOSSES, 1);
+}
+
+/* Runs without the socket lock, so it reads scalars only. */
+static size_t dctcp_ext_get_info(struct sock *sk, u32 ext, int *attr,
+				 union tcp_cc_info *info)
+{
+	const struct dctcp_ext *ca = inet_csk_ca(sk);
+
+	/* A request has eight bits, too few to name the DCTCP record. */
+	if (!(ext & (BIT(INET_DIAG_DCTCPINFO - 1) |
+		     BIT(INET_DIAG_VEGASINFO - 1))))
+		return 0;
+
+	memset(&info->dctcp, 0, sizeof(info->dctcp));
+	info->dctcp.dctcp_enabled =
+		READ_ONCE(inet_csk(sk)->icsk_ca_ops) == &dctcp_ext_ops;
+	if (info->dctcp.dctcp_enabled && dctcp_ext_started(sk)) {
+		info->dctcp.dctcp_ce_state = READ_ONCE(ca->ce);
+		info->dctcp.dctcp_alpha =
+			dctcp_ext_user_alpha(READ_ONCE(ca->alpha));
+		info->dctcp.dctcp_ab_ecn = READ_ONCE(ca->bytes_marked);
+		info->dctcp.dctcp_ab_tot = READ_ONCE(ca->bytes_acked);
+	}
+	*attr = INET_DIAG_DCTCPINFO;
+	return sizeof(info->dctcp);
+}
+
+static struct tcp_congestion_ops dctcp_ext_ops __read_mostly = {
+	.name		= "dctcp_ext",
+	.owner		= THIS_MODULE,
+	.flags		= TCP_CONG_NEEDS_ECN,
+	.init		= dctcp_ext_init,
+	.release	= dctcp_ext_release,
+	.cwnd_event	= dctcp_ext_cwnd_event,
+	.in_ack_event	= dctcp_ext_in_ack_event,
+	.pkts_acked	= fine_rto_pkts_acked,
+	.min_tso_segs	= dctcp_ext_min_tso_segs,
+	.cong_avoid	= dctcp_ext_cong_avoid,
+	.ssthresh	= dctcp_ext_ssthresh,
+	.set_state	= dctcp_ext_set_state,
+	.undo_cwnd	= tcp_reno_undo_cwnd,
+	.get_info	= dctcp_ext_get_info,
+};
+
+/* Never registered: a connection gets here only from dctcp_ext_start(). */
+static struct tcp_congestion_ops dctcp_ext_reno_ops __read_mostly = {
+	.name		= "dctcp_ext_reno",
+	.owner		= THIS_MODULE,
+	.init		= fine_rto_init,
+	.release	= dctcp_ext_reno_release,
+	.in_ack_event	= fine_rto_in_ack_event,
+	.pkts_acked	= fine_rto_pkts_acked,
+	.min_tso_segs	= fine_rto_min_tso_segs,
+	.cong_avoid	= tcp_reno_cong_avoid,
+	.ssthresh	= tcp_reno_ssthresh,
+	.undo_cwnd	= tcp_reno_undo_cwnd,
+	.get_info	= dctcp_ext_get_info,
+};
+
+static int __init dctcp_ext_module_init(void)
+{
+	int err;
+
+	BUILD_BUG_ON(sizeof(struct dctcp_ext) > FINE_RTO_CA_PRIV_SIZE);
+
+	err = register_pernet_subsys(&dctcp_ext_net_ops);
+	if (err)
+		return err;
+	err = tcp_register_congestion_control(&dctcp_ext_ops);
+	if (err)
+		unregister_pernet_subsys(&dctcp_ext_net_ops);
+	return err;
+}
+
+static void __exit dctcp_ext_module_exit(void)
+{
+	tcp_unregister_congestion_control(&dctcp_ext_ops);
+	unregister_pernet_subsys(&dctcp_ext_net_ops);
+}
+
+module_init(dctcp_ext_module_init);
+module_exit(dctcp_ext_module_exit);
+
+MODULE_DESCRIPTION("DCTCP with microsecond timers and sub-packet windows");
+MODULE_LICENSE("GPL");
