@@ -55,9 +55,8 @@ class Star:
         pairs = towards(self.receiver, self.senders)
         with Traffic(self.senders, ipv6=self.fabric.ipv6) as traffic:
             connect = traffic.incast if mode == "incast" else traffic.long
-            yield connect(
-                pairs, jitter_us=self.link.jitter_us, seed=self.seed, **options
-            )
+            defaults = {"jitter_us": self.link.jitter_us, "seed": self.seed}
+            yield connect(pairs, **defaults | options)
 
     def incast(self, **options: object) -> Result:
         with self._client("incast", **options) as run:

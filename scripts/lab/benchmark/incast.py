@@ -15,6 +15,7 @@ from lab import LabError, guest, units
 # A collapsed stack can stall for hours.  A run is cut off when it has taken
 # this many times as long as the link needs, and counts what has arrived.
 SLOWDOWN_LIMIT = 200
+LONGEST_RUN_US = 86400e6  # dctraffic's own limit
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,9 @@ class Point:
             f"buffer {units.show_size(link.buffer)}, "
             f"K {units.show_size(link.threshold)}, block {units.show_size(self.block)}"
         )
+
+    def __str__(self) -> str:
+        return f"{self.setting()}, {self.senders} sender" + "s" * (self.senders > 1)
 
     def command(self) -> str:
         """The command that measures this point alone."""
@@ -131,17 +135,16 @@ def check(how: Method) -> None:
         raise LabError(why)
 
 
-def run_job(job: dict[str, Any]) -> Result:
-    """In a guest: one run, on a network of its own."""
+def run_job(job: dict[str, Any]) -> list[Result]:
+    """In a guest: a run for each seed, each on new connections."""
     link = Link(**job["link"])
     ideal_us = job["block"] * 8 / link.limit_mbps + link.rtt_us
-    with star(link, stack_of(job), job["senders"], seed=job["seed"]) as network:
-        return network.incast(
-            senders=job["senders"],
-            block=job["block"],
-            rounds=job["rounds"],
-            time_limit_us=round(min(SLOWDOWN_LIMIT * job["rounds"] * ideal_us, 8e10)),
-        )
+    options = {name: job[name] for name in ("senders", "block", "rounds")}
+    options["time_limit_us"] = round(
+        min(SLOWDOWN_LIMIT * job["rounds"] * ideal_us, LONGEST_RUN_US)
+    )
+    with star(link, stack_of(job), job["senders"]) as network:
+        return [network.incast(seed=i + 1, **options) for i in range(job["seeds"])]
 
 
 def _summarise(link: Link, runs: Sequence[Result]) -> Figures:
@@ -169,15 +172,10 @@ def measure(
 ) -> Results:
     """Run each point on the stack that is named with it."""
     wanted = list(cases)
-    jobs = [
-        asdict(point) | asdict(how) | {"stack": stack, "seed": seed}
-        for point, stack in wanted
-        for seed in range(1, how.seeds + 1)
-    ]
-    runs = iter(guest.map_jobs(run_job, jobs, title=title) if jobs else [])
+    jobs = [asdict(point) | asdict(how) | {"stack": stack} for point, stack in wanted]
+    runs = guest.map_jobs(run_job, jobs, title=title) if jobs else []
     results: Results = {}
-    for point, stack in wanted:
-        own = [next(runs) for _ in range(how.seeds)]
+    for (point, stack), own in zip(wanted, runs, strict=True):
         results.setdefault(point, {})[stack] = _summarise(point.link, own)
     return results
 

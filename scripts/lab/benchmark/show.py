@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Incast results as tables and plots."""
 
-from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
-from lab import report
+from lab import report, units
 from lab.benchmark.incast import Results
+from lab.benchmark.targets import best_peer
 
 LABELS = {
     "goodput_mbps": "goodput (Mbit/s)",
@@ -14,6 +15,8 @@ LABELS = {
     "p99_round_ms": "p99 round time (ms)",
     "retransmitted_percent": "retransmitted (% of delivered)",
 }
+# What a full comparison plots.
+COMPARED = ("percent_of_limit", "p50_round_ms", "p99_round_ms", "retransmitted_percent")
 
 
 def by_setting(results: Results) -> dict[str, Results]:
@@ -62,30 +65,103 @@ def full_table(title: str, results: Results) -> None:
         print("  * stalled and was cut off: its round times are lower bounds")
 
 
-def plot(
-    axes: Any, results: Results, metric: str, names: Sequence[str] | None = None
-) -> None:
+def plot(axes: Any, results: Results, metric: str) -> None:
     """Draw one of LABELS against the number of senders."""
-    for name in names or _stacks(results):
+    for name in _stacks(results):
         line = sorted(
             (point.senders, getattr(stacks[name], metric))
             for point, stacks in results.items()
             if name in stacks
         )
-        if line:
-            axes.plot(*zip(*line, strict=True), marker=".", **report.style(name))
+        axes.plot(*zip(*line, strict=True), marker=".", **report.style(name))
     senders = sorted(point.senders for point in results)
     if senders[-1] > 50:
         axes.set_xscale("log")
         axes.set_xticks(senders, map(str, senders))
         axes.set_xticks([], minor=True)
     if metric.endswith("_ms"):
-        axes.set_yscale("log")
+        axes.set_yscale("log", base=2)
     elif metric == "retransmitted_percent":
         axes.set_yscale("symlog", linthresh=1)
         axes.set_ylim(bottom=0)
     else:
         limit = next(iter(results)).link.limit_mbps
         axes.set_ylim(0, 1.05 * (limit if metric == "goodput_mbps" else 100))
+    axes.yaxis.set_major_formatter("{x:g}")
     axes.set_xlabel("senders")
     axes.set_ylabel(LABELS[metric])
+
+
+def grid(results: Results, path: Path) -> None:
+    """A table and a column of plots for each setting."""
+    groups = by_setting(results)
+    for setting, group in groups.items():
+        full_table(setting, group)
+    with report.figure(path, "Incast", len(COMPARED), len(groups)) as panels:
+        for column, (setting, group) in enumerate(groups.items()):
+            panels[column].set_title(setting.replace(", K", ",\nK"), fontsize="medium")
+            for axes, metric in zip(
+                panels[column :: len(groups)], COMPARED, strict=True
+            ):
+                plot(axes, group, metric)
+
+
+def _bars(axes: Any, results: Results, metric: str, labels: list[str]) -> None:
+    names = _stacks(results)
+    width = 0.8 / len(names)
+    for index, name in enumerate(names):
+        style = report.style(name)
+        axes.bar(
+            [i + (index + 0.5) * width - 0.4 for i in range(len(results))],
+            [getattr(stacks[name], metric) for stacks in results.values()],
+            width,
+            label=name,
+            color=style["color"],
+        )
+    axes.set_xticks(range(len(results)), labels, fontsize="x-small")
+    axes.set_ylabel(LABELS[metric])
+
+
+def ablations(results: Results, path: Path) -> None:
+    for metric in "goodput_mbps", "retransmitted_percent":
+        report.table(
+            f"Ours with one part taken away: {LABELS[metric]}",
+            ["where", *_stacks(results)],
+            (
+                [str(point), *(getattr(f, metric) for f in stacks.values())]
+                for point, stacks in results.items()
+            ),
+        )
+    labels = [
+        f"{units.show_rate(p.link.rate)}\n{units.show_size(p.link.buffer)}\n"
+        f"{p.senders} senders"
+        for p in results
+    ]
+    with report.figure(path, "Ours with one part taken away", 2) as (upper, lower):
+        _bars(upper, results, "percent_of_limit", labels)
+        _bars(lower, results, "retransmitted_percent", labels)
+
+
+def random_links(results: Results, path: Path) -> None:
+    """Ours beside the best peer, link by link."""
+    rows = []
+    pairs = []
+    for point, stacks in results.items():
+        best = best_peer(stacks)
+        both = stacks.get("ours"), stacks.get(best or "")
+        rows.append(
+            [str(point), best or "-"]
+            + [f and f.goodput_mbps for f in both]
+            + [f and f.retransmitted_percent for f in both]
+        )
+        if both[0] and both[1]:
+            pairs.append((both[1].percent_of_limit, both[0].percent_of_limit))
+    header = ["link", "best peer", "ours Mbit/s", "peer's", "ours %resent", "peer's"]
+    report.table("Links drawn at random", header, rows)
+    if not pairs:
+        return
+    with report.figure(path, f"Incast on {len(pairs)} random links") as (axes,):
+        axes.plot((0, 100), (0, 100), color="#666666", linewidth=1, label="equal")
+        axes.plot(*zip(*pairs, strict=True), "o", color=report.style("ours")["color"])
+        axes.set_xlabel(f"the best peer's {LABELS['percent_of_limit']}")
+        axes.set_ylabel(f"our {LABELS['percent_of_limit']}")

@@ -147,6 +147,6 @@ def run(args: argparse.Namespace) -> int:
         },
     )
     with report.figure(args.out / "incast.png", points[0].setting(), 2, 2) as panels:
-        for axes, metric in zip(panels, list(show.LABELS)[1:], strict=True):
+        for axes, metric in zip(panels, show.COMPARED, strict=True):
             show.plot(axes, results, metric)
     return 0
