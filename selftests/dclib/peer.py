@@ -263,7 +263,7 @@ class Flow:
         self, length: int = 0, ecn: Ecn = Ecn.ECT0, flags: Flag = _NO_FLAGS
     ) -> None:
         """Send the peer's next bytes."""
-        push = Flag.PSH if length else _NO_FLAGS
+        push = Flag.PSH if 0 < length < MSS else _NO_FLAGS
         segment = self._segment(Flag.ACK | push | flags, self.sent, ecn)
         segment.length = length
         self.sent = segment.end - _FIRST_BYTE
