@@ -13,7 +13,7 @@ from pathlib import Path
 from lab import ROOT, LabError, cache, deps, kernels, progress
 
 MODULE_FOLDERS = ("fine_rto", "include", "sch_dcmark", "tcp_dctcp_ext")
-TEST_MODULE = "selftests/kmod"
+TEST_MODULE = "tests/kmod"
 PLUGIN = ROOT / "sch_dcmark/tc"
 TRAFFIC = ROOT / "selftests/dctraffic"
 CHECKOUT = cache.digest(str(ROOT))

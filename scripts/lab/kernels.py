@@ -99,7 +99,8 @@ def source(name: str = "uml") -> Path:
 def _build_uml(name: str, hz: int | None) -> Kernel:
     recipe = UML[name]
     tree = source(name)
-    text = "".join((CONFIGS / f"{f}.config").read_text() for f in recipe.fragments)
+    fragments = (*recipe.fragments, recipe.series)
+    text = "".join((CONFIGS / f"{f}.config").read_text() for f in fragments)
     options = {line for line in text.splitlines() if line.startswith("CONFIG_")}
     options.add(f"CONFIG_HZ={hz or recipe.hz}")
     config = "\n".join(sorted(options)) + "\n"

@@ -14,7 +14,8 @@ from pathlib import Path
 from lab import archive, cache, deps, kernels, progress
 
 BOOT_DRIVERS = ("virtio_pci", "9pnet_virtio", "9p", "overlay")
-STRICT = ("panic_on_warn=1", "oops=panic")
+# Unmerged, a slab cache that is destroyed reports the objects left in it.
+STRICT = ("panic_on_warn=1", "oops=panic", "slab_nomerge")
 # Work that is slow or unreliable on an emulated CPU, and is not ours to test.
 EMULATED = ("mitigations=off", "nokaslr", "cryptomgr.notests", "no_timer_check")
 

@@ -17,7 +17,11 @@ from lab.lint import LINTERS
 # For each tier, the labels of a "# guests:" line, and the guests they stand for.
 TIERS: dict[str, dict[str, tuple[str, ...]]] = {
     "test": {"qemu": tuple(kernels.QEMU), "uml": ("uml",)},
-    "full": {"sanitize": ("sanitize",), "full": ("uml",)},
+    "full": {
+        "qemu-full": tuple(kernels.QEMU),
+        "sanitize": ("sanitize",),
+        "full": ("uml",),
+    },
     "soak": {"soak": ("uml",)},
 }
 TIMEOUT_S = {"test": 900, "full": 1800, "soak": 4 * 3600}
