@@ -49,7 +49,7 @@ static int timer_fd;
  * Before the start this blocks, so that handshakes go one at a time and cannot
  * overflow a port. Return -1 with errno set on failure.
  */
-static int dial(const struct addrinfo *ai)
+static int dial(const struct addrinfo *ai, u64 source_port)
 {
 	struct timeval limit = { .tv_sec = CONTROL_TIMEOUT_SEC };
 	int fd = tcp_socket(ai->ai_family, started ? SOCK_NONBLOCK : 0);
@@ -57,6 +57,8 @@ static int dial(const struct addrinfo *ai)
 
 	if (fd < 0)
 		return -1;
+	if (source_port)
+		bind_port(fd, ai->ai_family, source_port);
 	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit));
 	if (!connect(fd, ai->ai_addr, ai->ai_addrlen) ||
 	    (started && errno == EINPROGRESS))
@@ -119,7 +121,7 @@ static struct server *server_get(const char *netns, const char *host)
 
 	netns_enter(netns);
 	s->address = resolve(host, 0);
-	while ((s->control_fd = dial(s->address)) < 0) {
+	while ((s->control_fd = dial(s->address, 0)) < 0) {
 		s->address = s->address->ai_next;
 		if (!s->address)
 			error(1, errno, "cannot connect to %s port %llu",
@@ -148,6 +150,7 @@ struct path *path_get(const char *name)
 	at = strrchr(p->name, '@');
 	p->netns = strndup(name, at ? at - p->name : 0);
 	p->server = server_get(p->netns, at ? at + 1 : p->name);
+	p->next_port = opt.source_port;
 	p->next = paths;
 	paths = p;
 	return p;
@@ -158,10 +161,12 @@ struct conn *conn_open(struct path *path)
 	struct conn *c = resize(NULL, 0, 1, sizeof(*c));
 
 	netns_enter(path->netns);
-	c->fd = dial(path->server->address);
+	c->fd = dial(path->server->address, path->next_port);
 	if (c->fd < 0)
 		error(1, errno, "cannot open connection %zu, to %s",
 		      nr_conns + 1, path->name);
+	if (path->next_port)
+		path->next_port++;
 	c->path = path;
 	c->lowat = 1;
 	watch(EPOLL_CTL_ADD, c->fd, EPOLLIN, c);

@@ -11,6 +11,7 @@ struct path {
 	char *name;
 	char *netns;
 	struct server *server;
+	u64 next_port;		/* or 0, for the kernel to choose */
 	struct conn *idle;	/* flows.c: connections free for a new flow */
 	size_t nr_pooled;	/* flows.c: how many were opened in advance */
 };

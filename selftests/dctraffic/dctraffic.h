@@ -73,6 +73,7 @@ struct options {
 	const char *bind;
 	const char *congestion;
 	u64 port;
+	u64 source_port;
 	u64 connections;
 	u64 block;
 	u64 request;
@@ -114,6 +115,7 @@ void netns_enter(const char *name);
 struct addrinfo *resolve(const char *host, int flags);
 void set_option(int fd, int level, int name, int value);
 int tcp_socket(int family, int flags);
+void bind_port(int fd, int family, u64 port);
 void watch(int op, int fd, u32 events, void *data);
 int next_event(void **data);
 bool events_pending(void);

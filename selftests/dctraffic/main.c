@@ -54,6 +54,8 @@ static const struct setting {
 } settings[] = {
 	{ "port", ALL, UNIT_COUNT, &opt.port, "5257", "1", "65535",
 	  "TCP port of the servers" },
+	{ "source-port", CLIENT, UNIT_COUNT, &opt.source_port, NULL, "1",
+	  "65535", "number each SERVER's connections from this port" },
 	{ "senders", INCAST, UNIT_COUNT, &opt.connections, NULL, "1", "100000",
 	  "connections, dealt over the servers (one each)" },
 	{ "flows", LONG, UNIT_COUNT, &opt.connections, NULL, "1", "100000",

@@ -107,6 +107,22 @@ int tcp_socket(int family, int flags)
 	return fd;
 }
 
+/* Connections to different servers may share the port. */
+void bind_port(int fd, int family, u64 port)
+{
+	/* With a wildcard address, this is also a valid sockaddr_in. */
+	struct sockaddr_in6 local = {
+		.sin6_family = family,
+		.sin6_port = htons(port),
+	};
+
+	if (port > UINT16_MAX)
+		error(1, 0, "--source-port: too few ports from there on");
+	set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+	if (bind(fd, (struct sockaddr *)&local, sizeof(local)))
+		error(1, errno, "cannot use source port %llu", port);
+}
+
 void watch(int op, int fd, u32 mask, void *data)
 {
 	struct epoll_event event = { .events = mask, .data.ptr = data };

@@ -147,7 +147,7 @@ def run_job(job: dict[str, Any]) -> list[Result]:
         return [network.incast(seed=i + 1, **options) for i in range(job["seeds"])]
 
 
-def _summarise(link: Link, runs: Sequence[Result]) -> Figures:
+def summarise(link: Link, runs: Sequence[Result]) -> Figures:
     goodputs = [run["goodput_mbps"] for run in runs]
     rounds_us = [time for run in runs for time in run["round_us"]]
     # A round that was cut off would have taken at least this long.
@@ -176,7 +176,7 @@ def measure(
     runs = guest.map_jobs(run_job, jobs, title=title) if jobs else []
     results: Results = {}
     for (point, stack), own in zip(wanted, runs, strict=True):
-        results.setdefault(point, {})[stack] = _summarise(point.link, own)
+        results.setdefault(point, {})[stack] = summarise(point.link, own)
     return results
 
 

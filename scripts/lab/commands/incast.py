@@ -55,7 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     report.add_out_argument(parser)
 
 
-def _link(args: argparse.Namespace) -> Link:
+def parse_link(args: argparse.Namespace) -> Link:
     jitter = min(Link.jitter_us, args.rtt / 2) if args.jitter is None else args.jitter
     if not 1 <= args.rtt <= 100_000:
         raise LabError("--rtt must be from 1us to 100ms")
@@ -126,7 +126,7 @@ def _advise(link: Link, recommended: bool) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    link = _link(args)
+    link = parse_link(args)
     how = incast.method(args)
     report.prepare(args.out)
     incast.check(how)

@@ -1,0 +1,254 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: GPL-2.0-only
+# guests: uml
+"""dctraffic itself: every other measurement relies on what it reports."""
+
+import contextlib
+import json
+import selectors
+import socket
+import subprocess
+import threading
+from types import SimpleNamespace
+
+from dclib import ktap
+from dclib.netns import Netns
+from dclib.traffic import Flow, Traffic, program
+
+PORT = 5257
+RELAY_PORT = 5258
+REQUEST_HEADER = 32
+# 100 Mbit/s of 1514-byte frames that carry 1448 bytes each.
+LINK = "rate 100mbit"
+LIMIT_MBPS = 100 * 1448 / 1514
+
+
+@contextlib.contextmanager
+def link(netem="", ipv6=False):
+    """A server and a client on a wire, with netem on the data's way."""
+    with Netns("server") as left, Netns("client") as right:
+        left.run("ip", *f"link add eth0 type veth peer eth0 netns {right.name}".split())
+        hosts = []
+        for i, ns in enumerate((left, right), 1):
+            host = SimpleNamespace(ns=ns, addr=f"10.0.0.{i}", addr6=f"fd00::{i}")
+            address = f"{host.addr6}/64 nodad" if ipv6 else f"{host.addr}/24"
+            ns.batch(
+                "ip",
+                [f"addr add {address} dev eth0", "link set eth0 gso_max_segs 1 up"],
+            )
+            ns.sysctl({"net.ipv4.tcp_congestion_control": "reno"})
+            hosts.append(host)
+        if netem:
+            left.batch("tc", [f"qdisc add dev eth0 root netem {netem}"])
+        with Traffic(hosts[:1], ipv6=ipv6) as traffic:
+            yield traffic, tuple(hosts)
+
+
+@contextlib.contextmanager
+def relay(ns, direction, position):
+    """Forward RELAY_PORT to the server, and flip one bit of each long stream."""
+    with ns.enter():
+        listener = socket.create_server(("127.0.0.1", RELAY_PORT))
+    events = selectors.DefaultSelector()
+    events.register(listener, selectors.EVENT_READ)
+    sockets = [listener]
+
+    def accept():
+        client = listener.accept()[0]
+        with ns.enter():
+            server = socket.create_connection(("127.0.0.1", PORT))
+        sockets.extend((client, server))
+        for source, sink, way in (client, server, "request"), (server, client, "reply"):
+            left = position if way == direction else -1
+            state = SimpleNamespace(sink=sink, left=left)
+            events.register(source, selectors.EVENT_READ, state)
+
+    def forward(source, state):
+        data = bytearray(source.recv(65536))
+        if not data:
+            raise ConnectionError
+        if 0 <= state.left < len(data):
+            data[state.left] ^= 1
+        state.left -= len(data)
+        state.sink.sendall(data)
+
+    def serve():
+        with contextlib.suppress(OSError):
+            while True:
+                for key, _ in events.select():
+                    forward(key.fileobj, key.data) if key.data else accept()
+        for sock in sockets:
+            sock.close()
+
+    threading.Thread(target=serve, daemon=True).start()
+    yield
+
+
+def start_server(ns):
+    server = ns.popen(
+        program(), "server", stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    )
+    ktap.eq(server.stdout.readline(), "ready\n", "the server's greeting")
+    return server
+
+
+def dctraffic(ns, words, **options):
+    return ns.run(program(), *words.split(), check=False, **options)
+
+
+@ktap.variants("reply", "request")
+def test_check__names_a_damaged_byte(direction):
+    with Netns() as ns:
+        server = start_server(ns)
+        with relay(ns, direction, 300_000):
+            done = dctraffic(
+                ns, f"rr --port {RELAY_PORT} --request 1mb --response 1mb 127.0.0.1"
+            )
+        ktap.eq((done.returncode, done.stdout), (1, ""), "status and output")
+        if direction == "reply":
+            message = "byte 300000 of a reply from 127.0.0.1 is damaged"
+            ktap.true(message in done.stderr, done.stderr)
+        else:
+            message = f"byte {300_000 - REQUEST_HEADER} of a request is damaged"
+            ktap.eq(server.stderr.readline(), f"dctraffic: {message}\n")
+
+
+@ktap.variants(ipv4=False, ipv6=True)
+def test_incast__moves_exactly_the_block(ipv6):
+    with link(ipv6=ipv6) as (traffic, pair):
+        result = traffic.incast([pair], senders=7, block=100_003, rounds=3).result()
+    ktap.eq(result["bytes"], 3 * 100_003, "bytes received")
+    ktap.eq(result["sent_bytes"] - result["retransmitted_bytes"], 3 * 100_003, "sent")
+    ktap.eq((result["connections"], len(result["round_us"])), (7, 3))
+    ktap.eq(result["congestion"], ["reno"])
+
+
+@ktap.variants(ipv4=False, ipv6=True)
+def test_source_port__numbers_the_connections(ipv6):
+    with link(ipv6=ipv6) as (traffic, pair):
+        traffic.long([pair], flows=3, source_port=20000)
+        table = pair[1].ns.proc_net("tcp6" if ipv6 else "tcp").splitlines()[1:]
+    ports = sorted(int(line.split()[1][-4:], 16) for line in table)
+    ktap.eq(ports[:-1], [20000, 20001, 20002], "ports, but for the control's")
+
+
+def test_incast__retransmissions_match_the_kernels():
+    with link("delay 1ms loss 5%") as (traffic, pair):
+        run = traffic.incast([pair], block=300 * 1448, rounds=1)
+        before = pair[0].ns.snmp()["TcpRetransSegs"]
+        resent = run.result()["retransmitted_bytes"] / 1448
+        counted = pair[0].ns.snmp()["TcpRetransSegs"] - before
+    # The kernel's count also holds what the control connection resent.
+    ktap.between(resent, max(1, counted - 4), counted, "segments sent again")
+
+
+def test_incast__time_limit_reports_what_arrived():
+    ktap.need_virtual_time()
+    with link(LINK) as (traffic, pair):
+        result = traffic.incast([pair], block=500_000, time_limit_us=60_000).result()
+    ktap.eq((result["complete"], len(result["round_us"])), (False, 1))
+    ktap.between(result["bytes"], 0.97 * 7500 * LIMIT_MBPS, 7500 * LIMIT_MBPS, "bytes")
+
+
+def test_batch__leaves_acknowledgements_alone():
+    ktap.need_virtual_time()
+    acks = []
+    for batch in "1", "32kb":
+        with link("rate 1gbit delay 80us") as (traffic, pair):
+            run = traffic.incast(
+                [pair], senders=2, block=200_000, rounds=5, batch=batch
+            )
+            acks.append(run.result()["client_segments"])
+    ktap.note(f"ACKs when reading each packet, and in batches: {acks}")
+    ktap.between(acks[1] / acks[0], 0.97, 1.03, "ratio")
+
+
+def test_incast__connects_a_thousand_senders_without_loss():
+    ktap.need_virtual_time()
+    with link("rate 1gbit limit 4") as (traffic, pair):
+        traffic.incast([pair], senders=1000)
+        ktap.eq(pair[0].ns.snmp()["TcpCurrEstab"], 1001, "with the control connection")
+        ktap.eq(pair[0].ns.qdisc("eth0")["drops"], 0, "packets dropped")
+
+
+def test_rr__takes_a_round_trip_and_the_seeded_jitter():
+    ktap.need_virtual_time()
+    with link("delay 1ms") as (traffic, pair):
+        plain, first, again, other = (
+            traffic.rr(*pair, rounds=8, **options).result()["round_us"]
+            for options in (
+                {"gap_us": 5000},
+                {"jitter_us": 5000, "seed": 1},
+                {"jitter_us": 5000, "seed": 1},
+                {"jitter_us": 5000, "seed": 2},
+            )
+        )
+
+    def distance(left, right):
+        return max(abs(a - b) for a, b in zip(left, right, strict=True))
+
+    ktap.le(distance(plain, [1000] * 8), 20, "error of a 1 ms round trip, in us")
+    ktap.between(distance(first, plain), 2500, 5020, "most jitter")
+    ktap.le(distance(first, again), 20, "difference with one seed")
+    ktap.ge(distance(first, other), 1000, "difference between seeds")
+
+
+def test_long__staggers_and_leaves_out_the_warmup():
+    ktap.need_virtual_time()
+    with link(LINK + " limit 20") as (traffic, pair):
+        result = traffic.long(
+            [pair],
+            flows=2,
+            duration_us=40_000,
+            stagger_us=60_000,
+            warmup_us=20_000,
+            interval_us=20_000,
+        ).result()
+    first, second = result["flows"]
+    busy = [[rate > 80 for rate in flow["interval_mbps"]] for flow in (first, second)]
+    ktap.eq(busy, [[1, 1, 0, 0, 0], [0, 0, 0, 1, 1]], "busy intervals")
+    ktap.between(first["goodput_mbps"] / LIMIT_MBPS, 0.98, 1.02, "first flow")
+    ktap.between(result["goodput_mbps"] / LIMIT_MBPS, 0.72, 0.76, "busy share")
+    ktap.between(result["sent_bytes"] / result["bytes"], 0.95, 1.1, "sent / received")
+
+
+def test_schedule__times_each_flow_and_grows_the_pool():
+    ktap.need_virtual_time()
+    with link("delay 1ms") as (traffic, pair):
+        flows = [Flow(start, *pair, size=1000) for start in (9000, 0, 100, 5000)]
+        result = traffic.schedule(flows, pool=1).result()
+    ktap.eq((result["connections"], result["late_connections"]), (2, 1))
+    trips = [round(flow["elapsed_us"] / 1000, 1) for flow in result["flows"]]
+    ktap.eq(trips, [1, 1, 2, 1], "round trips, the handshake's included")
+
+
+def test_server__outlives_a_stranger():
+    with Netns() as ns:
+        server = start_server(ns)
+        with ns.enter(), socket.create_connection(("127.0.0.1", PORT)) as stranger:
+            stranger.sendall(b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            ktap.true("dropped a client" in server.stderr.readline())
+        ktap.eq(json.loads(dctraffic(ns, "rr ::1").stdout)["bytes"], 20 * 1024)
+
+
+def test_errors__name_their_cause():
+    with Netns() as ns:
+        for words, status, cause in (
+            ("flood", 2, "unknown mode 'flood'"),
+            ("incast", 2, "usage: dctraffic incast"),
+            ("incast --senders 0 ::1", 2, "must be from 1 to 100000"),
+            ("incast --senders 9 --block 8 ::1", 2, "too few for 9 senders"),
+            ("long --duration 5 ::1", 2, "expected a time"),
+            ("long --warmup 2s ::1", 2, "the flows end before it does"),
+            ("schedule -", 2, "-:2: expected a size or a time"),
+            ("rr ::1", 1, "Connection refused"),
+            ("rr nowhere@::1", 1, "network namespace 'nowhere'"),
+            ("server --congestion none", 1, "tcp_available_congestion_control"),
+        ):
+            done = dctraffic(ns, words, input="0 ::1 1KB # fine\r\n1ms ::1 much\n")
+            ktap.eq((done.returncode, done.stdout), (status, ""), words)
+            ktap.true(cause in done.stderr, f"{words}: {done.stderr}")
+
+
+if __name__ == "__main__":
+    ktap.main()
