@@ -159,6 +159,16 @@ static noinline int dcmark_enqueue_split(struct sk_buff *skb, struct Qdisc *sch,
 	return NET_XMIT_SUCCESS;
 }
 
+static u32 dcmark_bundle_packets(const struct sk_buff *skb)
+{
+	const struct skb_shared_info *shinfo = skb_shinfo(skb);
+
+	if (likely(shinfo->gso_segs))
+		return shinfo->gso_segs;
+	/* From a virtual machine, and not counted yet. Within one will do. */
+	return DIV_ROUND_CLOSEST(skb->len, shinfo->gso_size) ?: 1;
+}
+
 static int dcmark_enqueue(struct sk_buff *skb, struct Qdisc *sch,
 			  struct sk_buff **to_free)
 {
@@ -166,9 +176,7 @@ static int dcmark_enqueue(struct sk_buff *skb, struct Qdisc *sch,
 	u32 packets = 1;
 
 	if (skb_is_gso(skb)) {
-		/* A bundle from a guest may not have been counted yet. */
-		packets = skb_shinfo(skb)->gso_segs ?:
-			  DIV_ROUND_UP(skb->len, skb_shinfo(skb)->gso_size);
+		packets = dcmark_bundle_packets(skb);
 		/* One that is larger than the limit could never pass whole. */
 		if (q->cfg.split_gso ||
 		    dcmark_exceeds(&q->cfg.limit, qdisc_pkt_len(skb), packets))

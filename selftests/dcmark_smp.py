@@ -1,0 +1,124 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: GPL-2.0-only
+# guests: qemu sanitize
+"""A shared buffer's accounting, while every CPU sends and the ports change."""
+
+import contextlib
+import multiprocessing
+import os
+import random
+import time
+
+from dclib import ktap
+from dclib.dcmark import Wire, frame
+from dclib.netns import Netns
+
+PORTS = 3
+POOLS = {1: 40_000, 2: 20_000}
+CHANGES = 150
+SEED = 1
+BUSY = "rate 20mbit limit 1mb threshold 5000 pool_alpha 128"
+
+
+def flood(ports, cpu, stop):
+    os.sched_setaffinity(0, {cpu})
+    frames = [frame(100), frame(), frame(1000, segments=4)]
+    rng = random.Random(cpu)
+    while not stop.is_set():
+        with contextlib.suppress(OSError):  # The device may be down.
+            rng.choice(ports).send(rng.choice(frames), 20)
+        if ktap.virtual_time():
+            time.sleep(0.0001)  # Or the clock would stand still.
+
+
+@contextlib.contextmanager
+def flooding(ports):
+    forking = multiprocessing.get_context("fork")
+    stop = forking.Event()
+    cpus = sorted(os.sched_getaffinity(0))[:4]
+    senders = [forking.Process(target=flood, args=(ports, c, stop)) for c in cpus]
+    ktap.note(f"{len(cpus)} CPUs")
+    for sender in senders:
+        sender.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        for sender in senders:
+            sender.join()
+
+
+def disturbance(rng, number):
+    """tc commands that move, reshape, replace or delete one port's queue."""
+    root = f"dev port{rng.randrange(PORTS)} root"
+    pool = f"pool {rng.choice(list(POOLS))}"
+    return rng.choice(
+        [
+            [f"qdisc change {root} dcmark {pool}"],
+            [
+                f"qdisc change {root} dcmark pool 0",
+                f"qdisc change {root} dcmark {pool}",
+            ],
+            [f"qdisc change {root} dcmark rate {rng.choice((0, 1, 20))}mbit"],
+            [f"qdisc change {root} dcmark {rng.choice(('', 'no_'))}split_gso"],
+            [f"qdisc replace {root} handle {number + 1:x}: dcmark {BUSY} {pool}"],
+            [f"qdisc del {root}", f"qdisc add {root} dcmark {BUSY} {pool}"],
+        ]
+    )
+
+
+def test_pool__is_empty_after_churn_under_load():
+    rng = random.Random(SEED)
+    with Netns("smp") as ns, contextlib.ExitStack() as stack:
+        ports = [stack.enter_context(Wire(ns, f"port{i}")) for i in range(PORTS)]
+        # These members stay put and send nothing, so each pool outlives the churn.
+        ns.batch("ip", ["link add keeper1 type veth peer name keeper2"])
+        lines = [
+            f"qdisc add dev keeper{pool} root dcmark pool {pool} pool_size {size}"
+            for pool, size in POOLS.items()
+        ]
+        lines += [f"qdisc add dev {p.dev} root dcmark {BUSY} pool 1" for p in ports]
+        ns.batch("tc", lines)
+
+        with flooding(ports):
+            while not any(queue.get("drops_pool") for queue in ns.qdiscs()):
+                time.sleep(0.01)
+            for first in range(0, CHANGES, 30):
+                changes = (disturbance(rng, n) for n in range(first, first + 30))
+                ns.batch("tc", [line for change in changes for line in change])
+                dev = rng.choice(ports).dev
+                ns.batch("ip", [f"link set {dev} down", f"link set {dev} up"])
+
+        ns.batch("tc", [f"qdisc change dev {p.dev} root dcmark rate 0" for p in ports])
+        while any(queue["qlen"] for queue in ns.qdiscs()):
+            time.sleep(0.01)
+        for pool in POOLS:
+            ktap.eq(ns.qdisc(f"keeper{pool}")["pool_used"], 0, f"bytes in pool {pool}")
+
+
+def test_pool__admits_exactly_what_fits():
+    """All CPUs race for the last bytes of a pool from which nothing leaves."""
+    with Netns("smp") as ns, contextlib.ExitStack() as stack:
+        ports = [stack.enter_context(Wire(ns, f"port{i}")) for i in range(PORTS)]
+        size = 3_000_000
+        lines = []
+        for port in ports:
+            # At one byte a second, htb lets a frame through once a minute.
+            lines += [
+                f"qdisc add dev {port.dev} root handle 1: htb default 1",
+                f"class add dev {port.dev} parent 1: classid 1:1 htb rate 8bit"
+                " burst 1 cburst 1 quantum 1514",
+                f"qdisc add dev {port.dev} parent 1:1 dcmark"
+                f" pool 1 pool_size {size} pool_alpha 128",
+            ]
+        ns.batch("tc", lines)
+        with flooding(ports):
+            while not all(port.stats()["drops_pool"] for port in ports):
+                time.sleep(0.01)
+        queues = [q for q in ns.qdiscs() if q["kind"] == "dcmark"]
+    ktap.eq(queues[0]["pool_used"], sum(q["backlog"] for q in queues), "bytes in use")
+    ktap.between(queues[0]["pool_used"], 0.98 * size, size, "bytes in use")
+
+
+if __name__ == "__main__":
+    ktap.main()
