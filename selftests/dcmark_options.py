@@ -3,6 +3,8 @@
 # guests: uml sanitize
 """dcmark's options, as the distribution's tc sets and shows them."""
 
+import itertools
+
 from dclib import ktap
 from dclib.dcmark import frame, lone_wire
 
@@ -102,6 +104,36 @@ def test_show__json_has_numbers_and_units_apart():
         ktap.eq(wire.stats()["options"], expected, "options")
 
 
+def test_units__are_those_of_tc():
+    """tbf, which tc itself parses, is the reference."""
+    sizes = ["5000", "5000b", "5k", "5KB", "1.5m", "2Mb", "1g", "80kbit", "3mbit"]
+    rates = [
+        "80000",
+        "9kbit",
+        "2.5Gbit",
+        "3mibit",
+        "7kbps",
+        "2MBps",
+        "1GiBps",
+        "1e9bit",
+    ]
+    with lone_wire() as wire:
+        for size, rate in zip(sizes, itertools.cycle(rates)):
+            wire.ns.batch(
+                "tc",
+                [
+                    f"qdisc replace dev port root dcmark limit {size} threshold 0"
+                    f" rate {rate}",
+                    f"qdisc replace dev port-far root handle 1: tbf limit 1 burst 2k"
+                    f" rate {rate}",
+                    f"qdisc replace dev port-far parent 1:1 bfifo limit {size}",
+                ],
+            )
+            options = {q["kind"]: q["options"] for q in wire.ns.qdiscs()}
+            ktap.eq(options["dcmark"]["limit"], options["bfifo"]["limit"], size)
+            ktap.eq(options["dcmark"]["rate"], options["tbf"]["rate"], rate)
+
+
 def test_show__text_has_every_statistic():
     ktap.need_virtual_time()
     with lone_wire() as wire:
@@ -118,21 +150,11 @@ def test_show__text_has_every_statistic():
 
 
 def test_add__works_without_the_plugin():
-    bare = [
-        "env",
-        "TC_LIB_DIR=/nonexistent",
-        "tc",
-        "qdisc",
-        "add",
-        "dev",
-        "port",
-        "root",
-        "dcmark",
-    ]
+    bare = "env TC_LIB_DIR=/nonexistent tc qdisc add dev port root dcmark"
     with lone_wire() as wire:
-        done = wire.ns.run(*bare, "limit", "10p", check=False)
+        done = wire.ns.run(*bare.split(), "limit", "10p", check=False)
         ktap.true("Unknown qdisc" in done.stderr, f"tc said {done.stderr!r}")
-        wire.ns.run(*bare)
+        wire.ns.run(*bare.split())
         wire.send(frame(), 3)
         ktap.eq(len(wire.receive()), 3, "frames delivered")
         ktap.eq(shown(wire), "limit 1000p threshold 65p no_split_gso", "options")

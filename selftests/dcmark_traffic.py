@@ -23,14 +23,15 @@ K = 20 * FULL
 
 @contextlib.contextmanager
 def dctcp_star(queue=Queue.DCMARK, **options):
-    """Yield the receiver, two senders, and the port to the receiver."""
+    """Yield the receiver, two senders, a host without DCTCP, and the busy port."""
     ktap.need_virtual_time()
     ktap.need_modules("sch_dcmark", "tcp_dctcp_ext")
     port = Port(rate=RATE, buffer=100 * FULL, threshold=K, delay_us=200, queue=queue)
-    with Fabric(topo.parse("star:hosts=3"), port, **options) as fabric:
-        fabric.route_options("congctl dctcp_ext")
-        receiver, *senders = fabric.hosts
-        yield receiver, senders, fabric.port_to(receiver)
+    with Fabric(topo.parse("star:hosts=4"), port, **options) as fabric:
+        receiver, *senders, bystander = fabric.hosts
+        fabric.route_options("congctl dctcp_ext", [receiver, *senders])
+        fabric.route_options("congctl reno", [bystander])
+        yield receiver, senders, bystander, fabric.port_to(receiver)
 
 
 def need_program(name):
@@ -47,14 +48,14 @@ def long_flows(receiver, senders):
 @ktap.variants(ipv4=False, ipv6=True)
 def test_iperf3__fills_the_link_with_a_short_queue(ipv6):
     need_program("iperf3")
-    with dctcp_star(ipv6=ipv6, host_rate=10 * RATE) as (receiver, (sender, _), port):
+    with dctcp_star(ipv6=ipv6, host_rate=10 * RATE) as (receiver, senders, _, port):
         server = receiver.ns.popen(
             "iperf3", "-s", "-1", "--forceflush", stdout=subprocess.PIPE
         )
         while "listening" not in server.stdout.readline():
             ktap.eq(server.poll(), None, "status of the server")
         address = receiver.addr6 if ipv6 else receiver.addr
-        report = sender.ns.run("iperf3", "-c", address, "-t1", "-P2", "-J").stdout
+        report = senders[0].ns.run("iperf3", "-c", address, "-t1", "-P2", "-J").stdout
         stats = port.stats()
     end = json.loads(report)["end"]
     mbit = end["sum_received"]["bits_per_second"] / 1e6
@@ -67,7 +68,7 @@ def test_iperf3__fills_the_link_with_a_short_queue(ipv6):
 
 @ktap.variants(Queue.RED, Queue.FQ_CODEL)
 def test_marker__hosts_do_not_depend_on_dcmark(queue):
-    with dctcp_star(queue) as (receiver, senders, port):
+    with dctcp_star(queue) as (receiver, senders, _, port):
         result = long_flows(receiver, senders)
         stats = port.stats()
     ktap.ge(result["goodput_mbps"], 0.98 * GOODPUT_MBIT, "Mbit/s")
@@ -77,7 +78,7 @@ def test_marker__hosts_do_not_depend_on_dcmark(queue):
 
 @ktap.variants(*PARENTS)
 def test_parent__carries_dctcp_at_its_rate(parent):
-    with dctcp_star() as (receiver, senders, port):
+    with dctcp_star() as (receiver, senders, _, port):
         lines = [f"qdisc del dev {port.dev} root"]
         lines += [line.format(dev=port.dev, rate=RATE) for line in PARENTS[parent]]
         lines += [f"qdisc add dev {port.dev} parent 1:1 dcmark threshold {K}"]
@@ -95,42 +96,26 @@ def test_bystanders__are_not_lost_above_the_threshold():
     need_program("ping")
     count = 50
     with (
-        dctcp_star() as (receiver, senders, port),
+        dctcp_star() as (receiver, senders, bystander, port),
         Traffic(senders) as traffic,
-        contextlib.ExitStack() as sockets,
     ):
-
-        def make(host, kind):
-            with host.ns.enter():
-                return sockets.enter_context(socket.socket(socket.AF_INET, kind))
-
-        bystander = senders[0]
-        # Without congctl on the route to it, this address gets SYNs with no ECT.
-        target = ("192.0.2.1", 5000)
-        receiver.ns.run("ip", "address", "add", target[0], "dev", "lo")
-        for node, hop in (bystander, bystander.switch), (receiver.switch, receiver):
-            dev = bystander.dev if node is bystander else port.dev
-            node.ns.batch(
-                "ip", [f"route add {target[0]} via {hop.addr} dev {dev} onlink"]
-            )
-        listener = make(receiver, socket.SOCK_STREAM)
-        sink = make(receiver, socket.SOCK_DGRAM)
-        for sock in listener, sink:
-            sock.bind(target)
-        listener.listen(count)
-        source = make(bystander, socket.SOCK_DGRAM)
-
-        run = traffic.long(towards(receiver, senders), flows=10, duration_us=700_000)
-        run.start()
-        time.sleep(0.05)
-        ping = bystander.ns.run("ping", "-qc", count, "-i", 0.005, target[0]).stdout
-        for _ in range(count):
-            source.sendto(b"x", target)
-            client = make(bystander, socket.SOCK_STREAM)
-            client.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
-            client.settimeout(0.5)  # A lost SYN would cost a second.
-            client.connect(target)
-            sink.recv(1, socket.MSG_DONTWAIT)
+        target = (receiver.addr, 5000)
+        with receiver.ns.enter():
+            listener = socket.create_server(target, backlog=count)
+            sink = socket.socket(type=socket.SOCK_DGRAM)
+            sink.bind(target)
+        run = traffic.long(
+            towards(receiver, senders), flows=10, duration_us=600_000, stagger_us=5000
+        ).start()
+        time.sleep(0.1)
+        ping = bystander.ns.run("ping", "-qc", count, "-i", 0.005, receiver.addr).stdout
+        with listener, sink, bystander.ns.enter():
+            for _ in range(count):
+                with socket.socket(type=socket.SOCK_DGRAM) as source:
+                    source.sendto(b"x", target)
+                # A lost SYN would take a second.
+                socket.create_connection(target, timeout=0.5).close()
+                ktap.eq(sink.recv(1, socket.MSG_DONTWAIT), b"x", "datagram")
         run.result()
         stats = port.stats()
     ktap.true(f" {count} received" in ping, ping)
