@@ -3,6 +3,9 @@
 # guests: uml sanitize
 """A connection outlives the outages that stock TCP outlives, and stays quiet."""
 
+import errno
+import socket
+
 from dclib import ktap
 from dclib.packet import Flag
 from dclib.peer import MSS, Peer, classic
@@ -49,6 +52,18 @@ def test_outage__survived_as_by_stock_tcp(sysctl, close, seconds):
             packets, survived = black_out(peer, algorithm, seconds, close)
             ktap.le(packets, 50, f"packets from {algorithm}")
             ktap.ge(survived, stock_survived, f"survival of {algorithm}")
+
+
+@ktap.variants(default={}, classic=classic(200))
+def test_dead_peer__given_up_when_stock_tcp_does(sysctl):
+    """By default that is after 924 s, at the next timeout."""
+    with Peer(sysctl=sysctl) as peer:
+        flow = peer.warm_flow()
+        flow.write(SIZE)
+        flow.collect()
+        for seconds, error in (920, 0), (150, errno.ETIMEDOUT):
+            ktap.le(len(flow.collect(seconds * SECOND)), 50, "packets")
+            ktap.eq(flow.sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR), error)
 
 
 if __name__ == "__main__":

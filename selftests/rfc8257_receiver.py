@@ -95,6 +95,16 @@ def test_echo__cwr_does_not_hide_the_mark_before_it(family):
 
 
 @both_families
+def test_echo__outlasts_cwr_without_data(family):
+    with Peer(family, DELAYED_ACKS) as peer:
+        flow = peer.accept()
+        deliver(flow, Ecn.CE)
+        flow.send(0, Ecn.ECT0, Flag.CWR)
+        flow.write(SIZE)
+        ktap.true(flow.expect().ece, "CWR ended the echo")
+
+
+@both_families
 def test_echo__rides_on_data(family):
     with Peer(family, DELAYED_ACKS) as peer:
         flow = peer.accept()
@@ -141,6 +151,17 @@ def test_limit__data_without_ect_leaves_the_echo_on(family):
         deliver(flow, Ecn.CE)
         ktap.eq(deliver(flow, Ecn.NOT_ECT) + delayed(flow), [(2, "ECE")], "ACKs")
         ktap.eq(deliver(flow, Ecn.ECT0), [(3, "")], "ACKs of the next ECT segment")
+
+
+@both_families
+def test_limit__marks_on_pure_acks_and_duplicates_are_not_echoed(family):
+    """The kernel tells no algorithm of these either."""
+    with Peer(family, DELAYED_ACKS) as peer:
+        flow = peer.accept()
+        deliver(flow, Ecn.ECT0)
+        flow.send(0, Ecn.CE)
+        flow.sent -= SIZE
+        ktap.eq(deliver(flow, Ecn.CE), [(1, "")], "ACKs")
 
 
 if __name__ == "__main__":

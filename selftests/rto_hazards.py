@@ -8,10 +8,11 @@ import socket
 
 from dclib import ktap, sockinfo
 from dclib.packet import Flag
-from dclib.peer import DEV, MSS, RTT_US, Offer, Peer, classic
+from dclib.peer import DEV, MSS, RTT_US, Offer, Peer, classic, sleep_us
 
 RTO_US = 200
 SECOND = 1_000_000
+SO_MAX_PACING_RATE = 47
 both_backoffs = ktap.variants(gentle={}, classic=classic(RTO_US))
 
 
@@ -158,6 +159,24 @@ def test_local_drops__still_back_off(sysctl):
         ktap.between(peer.ns.qdisc(DEV)["drops"], 5, 50, "attempts")
         peer.ns.batch("tc", [f"qdisc del dev {DEV} root"])
         ktap.eq(flow.expect().seq, flow.acked, "segment resent")
+
+
+@both_backoffs
+@ktap.variants("pfifo", "fq")
+def test_pacing__gaps_are_not_losses(sysctl, qdisc):
+    with Peer(sysctl=sysctl) as peer:
+        peer.ns.batch("tc", [f"qdisc add dev {DEV} root {qdisc}"])
+        flow = peer.warm_flow()
+        flow.sock.setsockopt(socket.SOL_SOCKET, SO_MAX_PACING_RATE, 200 * MSS)
+        flow.write(20 * MSS)
+        for _ in range(19):
+            segment = flow.expect()
+            sleep_us(RTT_US)
+            flow.ack(segment.end)
+        ktap.eq(flow.info().total_retrans, 0, "retransmissions")
+        lost, again = flow.expect(), flow.expect()
+        ktap.eq(again.seq, lost.seq, "segment resent")
+        ktap.le(again.time_us - lost.time_us, 50_000, "wait")
 
 
 @both_backoffs

@@ -167,6 +167,13 @@ def test_floor__is_independent_of_the_route(route):
 
 
 @both_backoffs
+def test_floor__never_delays_the_kernels_timer(backoff):
+    with Peer(sysctl=classic(1_000_000, backoff=backoff), route="rto_min 20ms") as peer:
+        ktap.le(max(lose_tail(peer.warm_flow(), 2)), 100_000, "wait")
+        ktap.eq(peer.ns.counters("fine_rto")["timeouts"], 0, "timeouts")
+
+
+@both_backoffs
 @ktap.variants(300, 3000, 30_000)
 def test_estimator__follows_the_path(backoff, rtt_us):
     with Peer(sysctl=classic(50, jitter_pct=0, backoff=backoff)) as peer:
@@ -238,7 +245,7 @@ def test_delack__bulk_data_is_acked_in_pairs():
     with Peer(sysctl={"net.fine_rto.delack_us": 500}) as peer:
         flow = peer.accept()
         # While its window grows, Linux acknowledges every segment.
-        flow.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_WINDOW_CLAMP, 32 * MSS)
+        flow.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 32 * MSS)
         for _ in range(200):
             flow.send(MSS)
             flow.sock.recv(MSS)

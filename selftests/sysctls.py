@@ -8,7 +8,6 @@ import errno
 import os
 import socket
 import time
-from pathlib import Path
 
 from dclib import ktap, sockinfo
 from dclib.netns import Netns
@@ -112,16 +111,6 @@ def test_sysctl__change_stays_in_its_namespace():
         with namespace() as newer:
             ktap.eq(read_all(newer), defaults, "a newer namespace")
         ktap.eq(read_all(older), defaults, "an older namespace")
-
-
-def test_sysctl__present_in_a_namespace_older_than_the_modules():
-    """This process's namespace is the one from which they were loaded."""
-    ktap.need_modules("fine_rto", "tcp_dctcp_ext")
-    paths = [Path("/proc/sys", name.replace(".", "/")) for name in RANGES]
-    before = [path.read_text() for path in paths]
-    with namespace() as ns:
-        ns.sysctl({name: least for name, (least, _) in RANGES.items()})
-    ktap.eq([path.read_text() for path in paths], before)
 
 
 @ktap.variants(*ALGORITHMS)

@@ -1,0 +1,62 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: GPL-2.0-only
+# guests: uml
+"""Loading the modules switches nothing on, and reaches older namespaces."""
+
+import contextlib
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[2] / "selftests"))
+
+from dclib import ktap, sockinfo
+from dclib.netns import Netns
+
+MODULES = "tcp_dctcp_ext", "fine_rto", "sch_dcmark"
+
+
+def modprobe(*options):
+    subprocess.run(["modprobe", "--all", *options, *MODULES], check=True)
+
+
+def stock_settings():
+    settings = {}
+    for pattern in "core/*", "ipv4/tcp_*":
+        for path in Path("/proc/sys/net").glob(pattern):
+            with contextlib.suppress(OSError):
+                settings[path.name] = path.read_text()
+    del settings["tcp_available_congestion_control"]
+    return settings
+
+
+def default_algorithm():
+    with socket.socket() as sock:
+        return sockinfo.algorithm(sock)
+
+
+def test_loading__changes_no_default():
+    modprobe("--remove")
+    before = stock_settings(), default_algorithm()
+    modprobe()
+    ktap.eq((stock_settings(), default_algorithm()), before)
+
+
+def test_loading__gives_an_older_namespace_its_own_settings():
+    modprobe("--remove")
+    with Netns() as older:
+        modprobe()
+        with Netns() as newer:
+            for name, value in ("fine_rto.min_us", "777"), ("dctcp_ext.shift_g", "7"):
+                default = newer.read_sysctl(f"net.{name}")
+                ktap.eq(older.read_sysctl(f"net.{name}"), default, name)
+                older.sysctl({f"net.{name}": value})
+                ktap.eq(older.read_sysctl(f"net.{name}"), value, name)
+                ktap.eq(newer.read_sysctl(f"net.{name}"), default, name)
+            for name in "fine_rto", "dctcp_ext":
+                ktap.eq(older.counters(name), newer.counters(name), name)
+
+
+if __name__ == "__main__":
+    ktap.main()
