@@ -14,6 +14,7 @@ Switches route: behind a bridge the sender would be throttled, hiding incast.
 import contextlib
 import errno
 import random
+import resource
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -204,6 +205,9 @@ class Fabric:
         return ns, str(addr), str(routing.to_ipv6(addr)), rtnl
 
     def _build(self) -> None:
+        # We hold a socket in each namespace.
+        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
         self._cable_ns, self._cables = self._namespace("cables", ipv6=False)
         for plan in self.topology.switches:
             switch = Switch(*self._node(plan.addr))

@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Folded Clos networks of two or three tiers (RFC 7938)."""
 
-from collections.abc import Iterable
-from itertools import chain
 
 from .model import MAX_RACK_HOSTS, SpecError, Switch, Topology, address, check_range
 
@@ -52,8 +50,8 @@ class Pods(Topology):
             return range(0)
         return range(switch - z, switch - z + self.leaves)
 
-    def neighbours(self, switch: int) -> Iterable[int]:
-        return chain(self.downlinks(switch), self.uplinks(switch))
+    def neighbours(self, switch: int) -> list[int]:
+        return [*self.downlinks(switch), *self.uplinks(switch)]
 
     def bisection(self) -> int:
         # Cut some whole pods off the spines, and even up with single leaves.

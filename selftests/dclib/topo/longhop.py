@@ -8,7 +8,8 @@ columns of a binary code with a large minimum distance.
 """
 
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import islice
 from operator import add, sub
 
 from .model import (
@@ -23,9 +24,9 @@ from .model import (
 
 MAX_HOPS = 256
 
-# Swaps that the search tries, times the number of switches: about a second.
-_SEARCH_EFFORT = 1 << 17
-_MAX_SWAPS = 1000
+# Swaps that the search tries, times the number of switches: a few seconds.
+_SEARCH_EFFORT = 1 << 19
+_MAX_SWAPS = 2000
 
 
 def walsh(values: Sequence[float]) -> list[float]:
@@ -45,13 +46,17 @@ def crossings(d: int, hops: Sequence[int]) -> list[int]:
     return [(len(hops) - int(balance)) // 2 for balance in walsh(present)[1:]]
 
 
-def _best_addition(d: int, hops: list[int], banned: int, rng: random.Random) -> int:
+def _unused(d: int, hops: list[int]) -> list[int]:
+    return sorted(set(range(1, 1 << d)).difference(hops))
+
+
+def _best_addition(d: int, hops: list[int], rng: random.Random) -> int:
     """The unused hop that does most for the thinnest cuts."""
     counts = crossings(d, hops)
     thinnest = min(counts)
     # A cut counts a quarter as much for each hop that it is above the thinnest.
     missed = walsh([0, *(0.25 ** (count - thinnest) for count in counts)])
-    unused = sorted(set(range(1, 1 << d)) - {*hops, banned})
+    unused = _unused(d, hops)
     least = min(missed[hop] for hop in unused)
     return rng.choice([hop for hop in unused if missed[hop] == least])
 
@@ -66,7 +71,7 @@ def find_hops(d: int, m: int) -> list[int]:
     rng = random.Random(0)
     hops = [1 << bit for bit in range(d)]
     while len(hops) < m:
-        hops.append(_best_addition(d, hops, 0, rng))
+        hops.append(_best_addition(d, hops, rng))
     if m in (d, (1 << d) - 1):
         return hops
 
@@ -78,14 +83,17 @@ def find_hops(d: int, m: int) -> list[int]:
             width, widest = found, {}
         if found == width:
             widest[(*hops[:d], *sorted(hops[d:]))] = None
-        removed = hops.pop(rng.randrange(d, m))
-        # Now and then forbid putting it back, to leave a local optimum.
-        hops.append(_best_addition(d, hops, 0 if swap % 4 else removed, rng))
+        hops.pop(rng.randrange(d, m))
+        if swap % 16:
+            hops.append(_best_addition(d, hops, rng))
+        else:  # leave a local optimum
+            hops.append(rng.choice(_unused(d, hops)))
 
     def total_distance(choice: Sequence[int]) -> int:
         return sum(distances(0, lambda s: (s ^ hop for hop in choice)).values())
 
-    return list(min(widest, key=total_distance))
+    finalists = islice(widest, max(1, _SEARCH_EFFORT // m >> d))
+    return list(min(finalists, key=total_distance))
 
 
 class LongHop(Topology):
@@ -116,8 +124,8 @@ class LongHop(Topology):
             Switch(address(*divmod(s, 256), 1), hosts=hosts) for s in range(1 << d)
         ]
 
-    def neighbours(self, switch: int) -> Iterable[int]:
-        return (switch ^ hop for hop in self.hops)
+    def neighbours(self, switch: int) -> list[int]:
+        return [switch ^ hop for hop in self.hops]
 
     def bisection(self) -> int:
         return min(crossings(self.d, self.hops)) << (self.d - 1)

@@ -66,7 +66,7 @@ class Topology(ABC):
     switches: list[Switch]
 
     @abstractmethod
-    def neighbours(self, switch: int) -> Iterable[int]:
+    def neighbours(self, switch: int) -> list[int]:
         """The switches that are one link away."""
 
     @abstractmethod
@@ -81,6 +81,10 @@ class Topology(ABC):
     def host_count(self) -> int:
         return sum(switch.hosts for switch in self.switches)
 
+    @property
+    def link_count(self) -> int:
+        return sum(len(self.neighbours(i)) for i in range(len(self.switches))) // 2
+
     def links(self) -> Iterator[Link]:
         for one in range(len(self.switches)):
             yield from ((one, other) for other in self.neighbours(one) if one < other)
@@ -92,7 +96,7 @@ class Topology(ABC):
         return {
             "hosts": self.host_count,
             "switches": len(self.switches),
-            "links": sum(1 for _ in self.links()),
+            "links": self.link_count,
             "bisection": self.bisection(),
             "diameter": max(racks),
             "mean_distance": sum(racks) / len(racks),

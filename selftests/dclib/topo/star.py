@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Hosts around one switch."""
 
-from collections.abc import Iterable
 
 from .model import Switch, Topology, address, check_range
 
@@ -12,8 +11,8 @@ class Star(Topology):
         check_range("hosts", hosts, 2, 65000)
         self.switches = [Switch(address(0, 0, 1), hosts=hosts)]
 
-    def neighbours(self, switch: int) -> Iterable[int]:
-        return ()
+    def neighbours(self, switch: int) -> list[int]:
+        return []
 
     def bisection(self) -> int:
         """One rack cannot be halved, so count the links of half its hosts."""

@@ -1,0 +1,69 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Give a shell, or run a command, in a guest with a fabric up.
+
+Each host and switch is a namespace that is named by its IPv4 address.  Host
+10.a.b.c is also fd00:0:a:b::c.  "dclab topo --help" describes SPEC.
+
+    dclab shell fattree:k=4 -- ip netns exec 10.0.1.2 traceroute -n 10.2.0.3
+
+A command, or a script on standard input, runs in virtual time.  A shell on a
+terminal runs in real time, in which the guest cannot keep up with a fast link.
+"""
+
+import argparse
+import json
+import os
+import signal
+import subprocess
+import sys
+
+from dclib.stacks import STACKS
+from lab import ROOT, deps, fabrics, guest, report, units
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("spec", metavar="SPEC", help="such as fattree:k=4")
+    parser.add_argument(
+        "--stack",
+        type=units.one_of(*STACKS),
+        default="ours",
+        help=f"the hosts' TCP and the ports' qdisc: {', '.join(STACKS)} "
+        "(default: ours)",
+    )
+    fabrics.add_port_arguments(parser, buffer="32kb", k="9kb")
+    report.add_out_argument(parser)
+    parser.add_argument("command", nargs="*", metavar="-- COMMAND")
+
+
+def run(args: argparse.Namespace) -> int:
+    fabrics.bootable(args.spec)
+    job = {"fabric": args.spec, "port": fabrics.port(args), "stack": args.stack}
+    deps.need("shell")
+    options = guest.Options(
+        interactive=not args.command,
+        virtual_time=bool(args.command) or not os.isatty(0),
+    )
+    return guest.run(
+        ["python3", "-m", __name__, json.dumps(job), *args.command],
+        options,
+        out=args.out,
+        env={"PYTHONPATH": f"{ROOT}/scripts:{ROOT}/selftests"},
+    )
+
+
+def _in_guest(job: str, *command: str) -> int:
+    if os.isatty(0):
+        print("Building the fabric. 'ip netns' will list its hosts and switches.")
+    with fabrics.build(json.loads(job), ipv6=True, named=True):
+        # Ctrl-C is for the command.  A handler, unlike SIG_IGN, is not inherited.
+        signal.signal(signal.SIGINT, lambda *_: None)
+        try:
+            status = subprocess.call(command or ["bash", "--norc"])
+        except OSError as error:
+            print(f"dclab: {command[0]}: {error.strerror}", file=sys.stderr)
+            return 127
+        return status if status >= 0 else 128 - status
+
+
+if __name__ == "__main__":
+    sys.exit(_in_guest(*sys.argv[1:]))
