@@ -16,6 +16,8 @@ from dclib.port import FRAME
 from dclib.traffic import Traffic, towards
 
 STAR = topo.parse("star:hosts=3")
+ECT_0 = 2
+UDP_SEGMENT = 103
 
 
 def build(port, topology=STAR, **options):
@@ -84,41 +86,40 @@ def test_host__sends_single_segments_in_order_at_its_rate(tso):
 
 
 @ktap.variants(*Queue)
-@ktap.variants(**{"1gbit": 10**9, "25gbit": 25 * 10**9})
-def test_port__has_its_rate_buffer_and_threshold(queue, rate):
-    """Every kind of port treats the same burst alike."""
-    port = Port(rate, buffer=40 * FRAME, threshold=20 * FRAME, queue=queue)
-    burst = 80
-    with build(port, host_rate=1000 * rate) as fabric:
+def test_port__buffers_and_marks_a_burst(queue):
+    port = Port(buffer=40 * FRAME, threshold=20 * FRAME, queue=queue)
+    with build(port, host_rate=10**12) as fabric:
         receiver, sender, _ = fabric.hosts
         source, sink = udp_pair(sender, receiver)
         with source, sink:
-            source.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, 2)  # ECT(0)
-            source.setsockopt(socket.IPPROTO_UDP, 103, 1472)  # UDP_SEGMENT
+            source.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, ECT_0)
+            source.setsockopt(socket.IPPROTO_UDP, UDP_SEGMENT, 1472)
             for _ in range(2):
-                source.send(bytes(1472 * burst // 2))
+                source.send(bytes(1472 * 40))
             time.sleep(0.01)
         stats = fabric.port_to(receiver).stats()
-        ktap.eq(stats["packets"] + stats["drops"], burst, "packets sent or dropped")
-        # Some leave during the burst: up to 2 us of them, and the one in hand.
-        spare = 2 + 2 * rate * 2e-6 / 8 / FRAME
-        ktap.between(stats["packets"], 40, 40 + spare, "packets sent")
-        marks = 0 if queue == Queue.DROPTAIL else 20
-        ktap.between(stats["marks"], marks * 0.85, marks * 1.3, "packets marked")
+    ktap.eq(stats["packets"] + stats["drops"], 80, "packets sent or dropped")
+    ktap.between(stats["packets"], 40, 42, "packets sent")
+    # red also counts the marks of packets that it then drops.
+    marks = stats["marks"] - (stats["drops"] if queue == Queue.RED else 0)
+    least, most = (0, 0) if queue == Queue.DROPTAIL else (17, 22)
+    ktap.between(marks, least, most, "packets marked")
 
-        with Traffic([sender]) as traffic:
-            fabric.switches[0].ns.batch(
-                "tc",
-                Port(rate, 1 << 24, 1 << 23, queue=queue).tc_commands(
-                    fabric.port_to(receiver).dev
-                ),
-            )
-            us = 2000 * FRAME * 8e6 / rate
-            result = traffic.long(
-                towards(receiver, [sender]), warmup_us=1000, duration_us=1000 + us
-            ).result()
-        share = result["goodput_mbps"] * 1e6 / (rate * MSS / FRAME)
-        ktap.between(share, 0.99, 1.01, "goodput as a share of the limit")
+
+@ktap.variants(Queue.DCMARK, Queue.RED)
+@ktap.variants(**{"100mbit": 10**8, "25gbit": 25 * 10**9})
+def test_port__holds_its_rate(queue, rate):
+    """The peers' token bucket is as exact as dcmark's own shaper."""
+    port = Port(rate, buffer=1 << 24, threshold=1 << 23, delay_us=5, queue=queue)
+    packet_us = FRAME * 8e6 / rate
+    with build(port, host_rate=2 * rate) as fabric, Traffic(fabric.hosts) as traffic:
+        result = traffic.long(
+            towards(fabric.hosts[0], fabric.hosts[1:]),
+            warmup_us=1000 * packet_us,
+            duration_us=3000 * packet_us,
+        ).result()
+    share = result["goodput_mbps"] * 1e6 / (rate * MSS / FRAME)
+    ktap.between(share, 0.99, 1.01, "goodput as a share of the limit")
 
 
 INTERRUPTED = """
@@ -148,7 +149,7 @@ def test_interrupt__removes_namespaces_and_processes(signum):
         test.send_signal(signum)
         ktap.true("Bail out!" in test.stdout.read(), "no report of the interruption")
     ktap.eq(test.returncode, ktap.KSFT_FAIL, "exit status")
-    ktap.eq(len(made), 15, "namespaces made")
+    ktap.eq(len(made), 14, "namespaces made")
     ktap.eq([path for path in made if path.exists()], [], "namespaces left")
     ktap.true(not Path(f"/proc/{sleeper}").exists(), "a process is left")
 

@@ -222,6 +222,8 @@ class Fabric:
             self._trunks[link] = self._add_port(one, other), self._add_port(other, one)
 
         self._cable_ns.batch("tc", self._splices())
+        # Our socket keeps it alive, and "ip netns" lists only hosts and switches.
+        self._cable_ns.close()
         for switch, table in zip(self.switches, self.topology.tables(), strict=True):
             ports = switch.ports.values()
             queues = [

@@ -93,7 +93,8 @@ class Router:
             for suffix in table.suffixes:
                 yield (
                     f"filter add block 1 protocol {protocol} prio {version} u32 "
-                    f"match u8 {suffix} 0xff at {last_byte} action skbedit mark {suffix}"
+                    f"match u8 {suffix} 0xff at {last_byte} "
+                    f"action skbedit mark {suffix}"
                 )
 
     def _suffixes(self, table: Table, version: int) -> Iterator[str]:

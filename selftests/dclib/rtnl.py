@@ -94,9 +94,9 @@ class Rtnl:
         size = _HEADER.size + len(body)
         self._sock.send(_HEADER.pack(size, kind, _NLM_F_REQUEST | flags, 0, 0) + body)
         reply = self._sock.recv(8192)
-        if _HEADER.unpack_from(reply)[1] == _NLMSG_ERROR:
-            if code := -struct.unpack_from("i", reply, _HEADER.size)[0]:
-                raise OSError(code, f"rtnetlink request {kind}: {os.strerror(code)}")
+        code = -struct.unpack_from("i", reply, _HEADER.size)[0]
+        if _HEADER.unpack_from(reply)[1] == _NLMSG_ERROR and code:
+            raise OSError(code, f"rtnetlink request {kind}: {os.strerror(code)}")
         return reply[_HEADER.size :]
 
     def _put(self, kind: int, body: bytes) -> None:

@@ -32,7 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     fabrics.add_port_arguments(parser, buffer="32kb", k="9kb")
     report.add_out_argument(parser)
-    parser.add_argument("command", nargs="*", metavar="-- COMMAND")
+    # With nargs="*", argparse refuses options between SPEC and the command.
+    parser.add_argument("command", nargs="+", default=[]).required = False
+    parser.usage = "%(prog)s [OPTION ...] SPEC [-- COMMAND ...]"
 
 
 def run(args: argparse.Namespace) -> int:

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Folded Clos networks of two or three tiers (RFC 7938)."""
 
-
 from .model import MAX_RACK_HOSTS, SpecError, Switch, Topology, address, check_range
 
 

@@ -89,7 +89,7 @@ def find_hops(d: int, m: int) -> list[int]:
         else:  # leave a local optimum
             hops.append(rng.choice(_unused(d, hops)))
 
-    def total_distance(choice: Sequence[int]) -> int:
+    def total_distance(choice: Iterable[int]) -> int:
         return sum(distances(0, lambda s: (s ^ hop for hop in choice)).values())
 
     finalists = islice(widest, max(1, _SEARCH_EFFORT // m >> d))

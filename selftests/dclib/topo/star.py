@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Hosts around one switch."""
 
-
 from .model import Switch, Topology, address, check_range
 
 

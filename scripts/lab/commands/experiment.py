@@ -1,0 +1,41 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Repeat an experiment of the DCTCP paper, or compare fabrics.
+
+Each runs ours beside the tuned stock stacks, prints a table, and writes
+NAME.json and NAME.png.  With the default settings each takes minutes at most.
+"""
+
+import argparse
+
+from lab.experiments import (
+    all_to_all,
+    buffer_pressure,
+    convergence,
+    permutation,
+    queue,
+    short_requests,
+    web_search,
+)
+
+EXPERIMENTS = {
+    "queue": queue,
+    "convergence": convergence,
+    "short-requests": short_requests,
+    "all-to-all": all_to_all,
+    "buffer-pressure": buffer_pressure,
+    "web-search": web_search,
+    "permutation": permutation,
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    names = parser.add_subparsers(dest="experiment", metavar="NAME", required=True)
+    for name, module in EXPERIMENTS.items():
+        text = module.__doc__ or ""
+        summary = text.partition("\n")[0]
+        module.add_arguments(names.add_parser(name, help=summary, description=text))
+
+
+def run(args: argparse.Namespace) -> int:
+    EXPERIMENTS[args.experiment].run(args)
+    return 0
