@@ -121,7 +121,7 @@ def _sections(text: str) -> tuple[list[str], str, dict[int, list[str]]]:
         if rows and (not values or cells == heading):
             continue
         # "Table 1" is a title, but "n/a 0.1" is a damaged row.
-        damaged = any(numeric) and (heading or re.match(r"0[.,]", values[-1]))
+        damaged = any(numeric) and (heading or re.fullmatch(r"0[.,]\d+", values[-1]))
         if rows or any(numeric[:1]) and len(values) > 1 and numeric[1] or damaged:
             rows[number] = cells
             continue
