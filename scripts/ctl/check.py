@@ -91,11 +91,11 @@ def _one_sided(sockets: list[Socket], counters: dict[str, int]) -> Iterator[Find
     peers = [observe.host(s.remote) for s in sockets if s.algorithm == FALLBACK]
     # Open connections name the peer. Short ones show only in the counters,
     # where a few, such as logins from outside, are no cause for alarm.
-    fallbacks = counters.get("fallbacks", 0)
+    fallbacks, flows = counters.get("fallbacks", 0), counters.get("flows", 0)
     if peers:
         problem = f"connections with {_some(peers)} have no ECN, and run Reno"
-    elif fallbacks and not counters["bytes_acked"]:
-        problem = f"all {fallbacks} connections had no ECN, and ran Reno"
+    elif fallbacks > flows:
+        problem = f"{fallbacks} of {fallbacks + flows} connections had no ECN"
     else:
         return
     yield Finding(

@@ -7,7 +7,6 @@ import copy
 import dataclasses
 import json
 import os
-import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -211,9 +210,8 @@ def _warn(message: object) -> None:
     print(f"dctcpctl: {message}", file=sys.stderr)
 
 
-def main() -> int:
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    args = parser().parse_args()
+def main(argv: list[str]) -> int:
+    args = parser().parse_args(argv)
     run: Callable[[Args], int] = args.run
     try:
         return run(args)

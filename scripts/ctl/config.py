@@ -94,7 +94,7 @@ class _Parser:
         self.config = Config()
         self._section = "tcp"
         self._devices: list[str] = []
-        self._seen: dict[tuple[str, str], int] = {}
+        self.seen: dict[tuple[str, str], int] = {}
         self._line = 0
 
     def feed(self, number: int, line: str) -> None:
@@ -119,7 +119,7 @@ class _Parser:
             self.config.devices.setdefault(name, {})
 
     def _once(self, scope: str, key: str) -> None:
-        first = self._seen.setdefault((scope, key), self._line)
+        first = self.seen.setdefault((scope, key), self._line)
         if first != self._line:
             raise Error(f"{key} was already set on line {first}")
 
@@ -165,4 +165,7 @@ def read(path: Path) -> Config:
             parser.feed(number, line)
         except Error as error:
             raise Error(f"{path}: line {number}: {error}") from None
+    # More likely a failed copy than a wish to switch everything off.
+    if not parser.seen and parser.config == Config():
+        raise Error(f"{path} sets nothing; to mean that, write 'default = no'")
     return parser.config

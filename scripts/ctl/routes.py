@@ -8,6 +8,7 @@ and written back whole. ip's text is read, because its JSON omits the locks.
 import dataclasses
 import ipaddress
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self, TypedDict
@@ -79,8 +80,12 @@ class Route:
         return dataclasses.replace(self, dst=dst, attributes=attributes)
 
     def command(self, verb: str) -> Command:
-        congctl = f"congctl {self.congctl}" if self.congctl else ""
-        words = f"{self.dst} {self.attributes} {congctl} {self.nexthops}"
+        metric = f"congctl {self.congctl}" if self.congctl else ""
+        # Given a nexthop object and no metric, the kernel reuses the old
+        # route's metrics. Zero is the same as unset.
+        if " nhid " in self.attributes and " advmss " not in self.attributes:
+            metric = metric or "advmss 0"
+        words = f"{self.dst} {self.attributes} {metric} {self.nexthops}"
         return ["ip", "route", verb, *words.split()]
 
     def deletion(self) -> Command:
@@ -92,7 +97,9 @@ def table() -> list[Route]:
     routes = []
     for version in (4, 6):
         shown = run("ip", f"-{version}", "-details", "-oneline", "route", "show")
-        routes += [Route.parse(version, line) for line in shown.splitlines()]
+        # An indented line describes the nexthop object of the route above it.
+        lines = re.findall(r"^\S.*", shown, re.MULTILINE)
+        routes += [Route.parse(version, line) for line in lines]
     return [r for r in routes if not r.dst.is_multicast and not _is_fe80(r.dst)]
 
 
@@ -125,8 +132,8 @@ def _serving(prefix: Network, routes: list[Route]) -> list[Route]:
     return found
 
 
-def _change(route: Route, congctl: str, routes: list[Route]) -> Step:
-    if sum(other.key == route.key for other in routes) > 1:
+def _change(route: Route, congctl: str, keys: Counter[str]) -> Step:
+    if keys[route.key] > 1:
         raise Error(
             f"ip cannot tell the routes to {route.dst} apart; "
             "give them different metrics"
@@ -151,6 +158,7 @@ def plan(
             yield Step(route.deletion(), [route.command("add")])
         else:
             routes.append(route)
+    keys = Counter(route.key for route in routes)
 
     for prefix in wanted:
         for route in _serving(prefix, routes):
@@ -164,11 +172,11 @@ def plan(
             saved[route.key]["after"] = algorithm
             if route.algorithm != algorithm:
                 lock = route.congctl.removesuffix(route.algorithm)
-                yield _change(route, lock + algorithm, routes)
+                yield _change(route, lock + algorithm, keys)
 
     for route in routes:
         record = earlier.get(route.key)
         if not record or route.key in saved or route.congctl == record["before"]:
             continue
         if route.algorithm == record["after"]:
-            yield _change(route, record["before"], routes)
+            yield _change(route, record["before"], keys)

@@ -9,7 +9,7 @@ from .qdiscs import Json
 
 VERSION = 1
 # The other lines of /proc/net/fine_rto and /proc/net/dctcp_ext only grow.
-_GAUGES = ("sockets", "flows")
+_GAUGES = ("sockets",)
 _DEVICE_COUNTERS = {
     "packets": "Packets sent",
     "marks": "Packets marked",

@@ -1,0 +1,315 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: GPL-2.0-only
+# guests: uml
+"""dctcpctl enable, disable and apply."""
+
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from unittest import mock
+
+from rig import (
+    DCTCPCTL,
+    algorithm,
+    allowing,
+    connection,
+    ctl,
+    has,
+    listen,
+    pair,
+    snapshot,
+    sysctl,
+)
+
+from ctl import ALLOWED_SYSCTL, DEFAULT_SYSCTL, MODULES, system
+from dclib import ktap
+from dclib.netns import Netns
+
+EVERYTHING = (
+    "enable --default --prefix 10.0.0.0/8 --dev eth0 --threshold 20p "
+    "--set net.fine_rto.min_us=0.7ms"
+)
+ROUTES = {
+    "metrics": "10.9.0.0/16 via 10.0.0.2 proto static src 10.0.0.1 metric 7 "
+    "mtu lock 1400 rtt 10ms initcwnd 20 features ecn rto_min 5ms quickack 1",
+    "scope": "10.9.0.0/16 dev eth0 scope global realm 5",
+    "onlink": "10.9.0.0/16 tos 0x10 via 192.0.2.1 dev eth0 onlink",
+    "other_algorithm": "10.9.0.0/16 via 10.0.0.2 congctl lock reno",
+    "ipv6_gateway": "10.9.0.0/16 via inet6 fd00::2 dev eth0",
+    "multipath": "10.9.0.0/16 rto_min 1500ms nexthop via 10.0.0.2 weight 3 "
+    "nexthop via 10.0.0.3 dev eth0 onlink",
+    "nexthop_object": "10.9.0.0/16 nhid 1 advmss 1000",
+    "nexthop_group": "10.9.0.0/16 nhid 3",
+    "ipv6": "fd09::/64 via fd00::2 expires 300 hoplimit 4 pref high rto_min 5ms",
+    "ipv6_multipath": "fd09::/64 mtu 1400 nexthop via fd00::2 weight 2 "
+    "nexthop via fd00::3",
+}
+QDISCS = {
+    "default": [],
+    "pfifo": ["root handle 5: pfifo limit 77"],
+    "fq": ["root fq maxrate 1gbit nopacing ce_threshold 3ms horizon_cap"],
+    "fq_codel": ["root fq_codel target 2ms ce_threshold 1ms noecn flows 64"],
+    "dcmark": ["root dcmark rate 1gbit limit 40kb nonect_limit 9p no_split_gso"],
+    "pool": ["root dcmark pool 3 pool_size 1mb pool_alpha 0.3"],
+    "mq": ["root handle 1: mq", "parent 1:2 fq_codel", "parent 1:3 bfifo limit 9000"],
+}
+
+
+def route(ns, prefix):
+    family = "-6" if ":" in prefix else "-4"
+    return ns.run("ip", family, "-d", "route", "show", prefix).stdout
+
+
+def unchanged(ns, before):
+    ktap.eq(set(snapshot(ns)) ^ set(before), set(), "differences")
+
+
+def kinds(ns, dev="eth0"):
+    return sorted(qdisc["kind"] for qdisc in ns.qdiscs(dev))
+
+
+def apply(ns, text, options="", status=0):
+    with tempfile.NamedTemporaryFile("w") as file:
+        print(text, file=file, flush=True)
+        return ctl(ns, f"apply {options} {file.name}", status)
+
+
+def test_enable__is_idempotent_and_disable_restores():
+    with allowing("dctcp_ext"), pair() as (ns, _):
+        before = snapshot(ns)
+        ktap.eq(ctl(ns, EVERYTHING).lines[-1], "changed")
+        ktap.eq(ns.read_sysctl(DEFAULT_SYSCTL), "dctcp_ext")
+        ktap.eq(ns.read_sysctl("net.fine_rto.min_us"), "700")
+        ktap.eq(ns.qdisc("eth0")["options"]["threshold"], 20)
+        ktap.eq(ctl(ns, EVERYTHING).lines, ["unchanged"])
+        ktap.eq(ctl(ns, "disable").lines[-1], "changed")
+        unchanged(ns, before)
+        ktap.eq(ctl(ns, "disable").lines, ["unchanged"])
+
+
+def test_enable__by_prefix_selects_only_those_connections():
+    with pair() as (near, far), listen(far) as listener:
+        far.run("ip", "address", "add", "10.0.0.200/24", "dev", "eth0")
+        ctl(near, "enable --prefix 10.0.0.0/25")
+        ctl(far, "enable --prefix 10.0.0.0/24")
+        with connection(near, listener) as ends:
+            ktap.eq(list(map(algorithm, ends)), ["dctcp_ext", "dctcp_ext"])
+        with connection(near, listener, "10.0.0.200") as (client, _):
+            ktap.eq(algorithm(client), "cubic")
+
+
+def test_dry_run__changes_nothing_and_its_commands_work():
+    with allowing("dctcp_ext"), pair(4) as (ns, _), pair(4) as (twin, _):
+        before = snapshot(ns)
+        script = ns.run(DCTCPCTL, *EVERYTHING.split(), "--dry-run").stdout
+        unchanged(ns, before)
+        ns.run("sh", "-e", input=script)
+        ctl(twin, EVERYTHING)
+        by_hand, by_tool = (
+            [s for s in snapshot(n) if "dcmark" not in s] for n in (ns, twin)
+        )
+        ktap.eq(by_hand, by_tool)
+        ktap.eq(kinds(ns), kinds(twin))
+
+
+@ktap.variants(**ROUTES)
+def test_route__keeps_its_attributes(words):
+    prefix = words.split()[0]
+    with pair() as (ns, _):
+        hops = [f"nexthop add id {n} via 10.0.0.{n + 1} dev eth0" for n in (1, 2)]
+        ns.batch("ip", [*hops, "nexthop add id 3 group 1/2", f"route add {words}"])
+        before, text = snapshot(ns), route(ns, prefix)
+        ctl(ns, f"enable --prefix {prefix}")
+        after = route(ns, prefix).replace("299sec", "300sec")
+        has(after, " dctcp_ext")
+        stripped = after.replace("congctl dctcp_ext ", "").replace("dctcp_ext", "reno")
+        ktap.eq(stripped.split(), text.replace("299sec", "300sec").split())
+        ctl(ns, "disable")
+        unchanged(ns, before)
+
+
+def test_route__is_cut_from_the_one_that_covers_the_prefix():
+    with pair() as (ns, _):
+        ns.batch(
+            "ip",
+            [
+                "route add default via 10.0.0.2 proto dhcp mtu 1400",
+                "route add 172.16.5.0/24 via 10.0.0.5",
+                "route add blackhole 172.16.6.0/24",
+            ],
+        )
+        before = snapshot(ns)
+        ctl(ns, "enable --prefix 172.16.0.0/12")
+        has(route(ns, "172.16.0.0/12"), "via 10.0.0.2", "mtu 1400", "dctcp_ext")
+        has(route(ns, "172.16.5.0/24"), "via 10.0.0.5", "dctcp_ext")
+        ktap.true("congctl" not in route(ns, "default") + route(ns, "172.16.6.0/24"))
+        ctl(ns, "disable --prefix 172.16.0.0/12")
+        unchanged(ns, before)
+
+
+def test_disable__keeps_what_others_changed_since():
+    with allowing("dctcp_ext"), pair() as (ns, _):
+        ctl(ns, EVERYTHING)
+        ns.batch("ip", ["route change 10.0.0.0/24 dev eth0 mtu 900 congctl dctcp_ext"])
+        ns.batch("tc", ["qdisc replace dev eth0 root handle 7: pfifo"])
+        ns.sysctl({DEFAULT_SYSCTL: "reno"})
+        ctl(ns, "disable")
+        ktap.eq(route(ns, "10.0.0.0/24").split()[-2:], ["mtu", "900"])
+        ktap.eq(kinds(ns), ["pfifo"])
+        ktap.eq(ns.read_sysctl(DEFAULT_SYSCTL), "reno")
+
+
+def test_disable__can_take_back_one_part():
+    with allowing("dctcp_ext"), pair() as (ns, _):
+        ctl(ns, EVERYTHING)
+        ktap.eq(ctl(ns, "disable --dev eth0").lines[0], "tc qdisc del dev eth0 root")
+        ktap.eq(ns.read_sysctl(DEFAULT_SYSCTL), "dctcp_ext")
+        ctl(ns, "disable --default")
+        ktap.eq(ns.read_sysctl(DEFAULT_SYSCTL), "cubic")
+        has(route(ns, "10.0.0.0/24"), "dctcp_ext")
+
+
+@ktap.variants(**QDISCS)
+def test_device__gets_dcmark_on_each_queue_and_its_qdisc_back(lines):
+    with pair(4) as (ns, _):
+        ns.batch("tc", [f"qdisc replace dev eth0 {line}" for line in lines])
+        ns.batch("tc", ["qdisc add dev eth0 clsact"])
+        before = snapshot(ns)
+        ctl(ns, "enable --dev eth0 --threshold 7p")
+        ktap.eq(kinds(ns), ["clsact", *["dcmark"] * 4, "mq"])
+        ctl(ns, "disable")
+        unchanged(ns, before)
+
+
+def test_device__counts_only_the_queues_in_use():
+    with pair(16) as (ns, _):
+        ns.run("ethtool", "-L", "eth0", "tx", "11")
+        ns.run("ip", "netns", "exec", ns.name, DCTCPCTL, "enable", "--dev", "eth0")
+        ktap.eq(kinds(ns), [*["dcmark"] * 11, "mq"])
+
+
+def test_device__has_one_shaper_for_all_queues():
+    with pair(4) as (ns, _):
+        command = "enable --dev eth0 --rate 1Gbit/s --rtt 100us --split-gso no"
+        ctl(ns, command)
+        ktap.eq(kinds(ns), ["dcmark"])
+        ktap.eq(ctl(ns, command).lines, ["unchanged"])
+
+
+@ktap.variants(
+    htb=(["qdisc add dev eth0 root htb"], "--dev eth0", "htb qdisc"),
+    filter=(
+        ["qdisc add dev eth0 root fq_codel", "filter add dev eth0 matchall action ok"],
+        "--dev eth0",
+        "filters",
+    ),
+    device=([], "--dev eth9", "no device eth9"),
+    prefix=([], "--prefix 192.0.2.0/24", "no route to 192.0.2.0/24"),
+    sysctl=([], "--set net.fine_rto.typo=1", "no sysctl net.fine_rto.typo"),
+    range=([], "--set net.fine_rto.min_us=1", "net.fine_rto.min_us=1: Invalid"),
+    options=(
+        ["qdisc add dev eth0 root handle 5: pfifo limit 77"],
+        "--dev eth0 --limit 10p --threshold 20p",
+        "threshold is above limit",
+    ),
+)
+def test_failure__names_the_cause_and_changes_nothing(case):
+    lines, options, cause = case
+    with allowing("dctcp_ext"), pair(4) as (ns, _):
+        ns.batch("tc", lines)
+        before = snapshot(ns)
+        command = "enable --default --prefix 10.0.0.0/8 --set net.ipv4.tcp_ecn=1"
+        has(ctl(ns, f"{command} {options}", 2).output, cause)
+        unchanged(ns, before)
+        ktap.eq(ctl(ns, "disable").lines, ["unchanged"])
+
+
+def test_failure__on_routes_that_ip_would_confuse():
+    with pair() as (ns, _):
+        ns.batch("ip", [f"route append 10.9.0.0/16 via 10.0.0.{n}" for n in (2, 3)])
+        has(ctl(ns, "enable --prefix 10.9.0.0/16", 2).output, "different metrics")
+
+
+def test_interrupt__rolls_back():
+    execute = system.execute
+
+    def interrupted(command):
+        execute(command)
+        if "dctcp_ext" in command and command[0] == "ip":
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    with allowing("dctcp_ext"), pair() as (ns, _):
+        before = snapshot(ns)
+        with mock.patch.object(system, "execute", interrupted):
+            has(ctl(ns, EVERYTHING, 2).output, "interrupted", "Nothing was changed")
+        unchanged(ns, before)
+
+
+def test_apply__follows_the_file():
+    first = "prefix = 10.0.0.0/24\n[device eth0]\nthreshold = 9 KB\nlimit = 32 KB"
+    second = "algorithm = cubic_fine\nprefix = fd00::/64\n[device eth0]\nlimit = 900p"
+    with pair() as (ns, _):
+        before = snapshot(ns)
+        ktap.eq(apply(ns, first, "--early").lines, ["unchanged"])
+        ktap.eq(apply(ns, first).lines[-1], "changed")
+        ktap.eq(apply(ns, first).lines, ["unchanged"])
+        ktap.eq(apply(ns, first, "--early").lines, ["unchanged"])
+        ktap.eq(ns.qdisc("eth0")["options"]["threshold"], 9216)
+
+        ktap.eq(apply(ns, second).lines[-1], "changed")
+        ktap.true("congctl" not in route(ns, "10.0.0.0/24"), "the old prefix stays")
+        has(route(ns, "fd00::/64"), "congctl cubic_fine")
+        ktap.eq(ns.qdisc("eth0")["options"]["threshold_unit"], "packets")
+
+        has(apply(ns, "\nprefix = 10/8", status=2).output, "line 2")
+        has(apply(ns, "# nothing", status=2).output, "sets nothing")
+        apply(ns, "default = no")
+        unchanged(ns, before)
+
+
+def test_default__of_a_container_names_the_cure():
+    with allowing(), Netns() as ns:
+        cure = ctl(ns, "enable --default", 2).output.partition("On the host, run:")[2]
+        has(ctl(ns, "check", 1).output, cure)
+        subprocess.run(["sh", "-c", cure], check=True, capture_output=True)
+        ctl(ns, "enable --default")
+        ktap.eq(ns.read_sysctl(DEFAULT_SYSCTL), "dctcp_ext")
+
+
+def test_default__of_the_host_leaves_no_permission_behind():
+    names = (DEFAULT_SYSCTL, ALLOWED_SYSCTL)
+    before = [sysctl(name).read_text() for name in names]
+    ctl(None, "enable --default")
+    ktap.eq(ctl(None, "enable --default").lines, ["unchanged"])
+    ctl(None, "enable --algorithm reno_fine")
+    ktap.eq(sysctl(DEFAULT_SYSCTL).read_text(), "reno_fine\n")
+    ctl(None, "disable")
+    ktap.eq([sysctl(name).read_text() for name in names], before)
+
+
+def test_state__does_not_pass_to_a_later_namespace():
+    with pair() as (ns, _):
+        ctl(ns, "enable --dev eth0")
+    with pair() as (ns, _):
+        has(ctl(ns, "enable", 2).output, "say what to enable")
+
+
+def test_modules__are_loaded_before_their_sysctls_are_set():
+    # The namespaces of earlier cases are freed in the background.
+    time.sleep(2)
+    subprocess.run(["rmmod", *reversed(MODULES)], check=True)
+    with Netns() as ns:
+        command = "enable --set net.dctcp_ext.shift_g=6"
+        has(ctl(ns, f"{command} --dry-run").output, "modprobe -a tcp_dctcp_ext")
+        ktap.true(not Path("/sys/module/fine_rto").exists(), "a dry run loaded it")
+        ctl(ns, command)
+        ktap.eq(ns.read_sysctl("net.dctcp_ext.shift_g"), "6")
+        ctl(ns, "disable")
+        ktap.eq(ns.read_sysctl("net.dctcp_ext.shift_g"), "4")
+
+
+if __name__ == "__main__":
+    ktap.main()

@@ -1,0 +1,220 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: GPL-2.0-only
+# guests: uml
+"""dctcpctl check and status, with each mistake staged and then cured."""
+
+import json
+import os
+import re
+import subprocess
+import time
+from unittest import mock
+
+from prometheus_client.parser import text_string_to_metric_families
+from rig import allowing, connection, ctl, has, listen, pair
+
+from ctl import DEFAULT_SYSCTL, MODULES
+from dclib import ktap, topo
+from dclib.fabric import Fabric, Port, Queue
+from dclib.netns import Netns
+from dclib.traffic import Traffic, towards
+
+
+def check(ns, expected, options=""):
+    """Expect exactly these findings, and return the text."""
+    output = ctl(ns, f"check {options}", 1 if expected else 0).output
+    ktap.eq(re.findall(r"^(\S+): ", output, re.M), expected, f"findings in\n{output}")
+    return output
+
+
+def status(ns):
+    return json.loads(ctl(ns, "status --json").output)
+
+
+def test_check__host_that_is_off():
+    with allowing("dctcp_ext"), pair() as (ns, _):
+        has(check(ns, ["off"]), "dctcpctl enable")
+        ctl(ns, "enable --prefix 10.0.0.0/24")
+        ktap.eq(check(ns, []), "ok\n")
+
+
+def test_check__one_sided():
+    with pair() as (near, far), listen(far) as listener:
+        ctl(near, "enable --prefix 10.0.0.0/24")
+        with connection(near, listener):
+            has(check(near, ["one-sided"]), "10.0.0.2")
+            ktap.eq(status(near)["flows"]["dctcp_ext_reno"], 1)
+        time.sleep(0.1)
+        has(check(near, ["one-sided"]), "1 of 1 connections")
+        check(near, [], "--interval 10ms")
+
+        ctl(far, "enable --prefix 10.0.0.0/24")
+        with connection(near, listener):
+            check(near, [])
+
+
+def test_check__old_listener():
+    with allowing("dctcp_ext"), pair() as (near, far):
+        with listen(far) as old, listen(far, "127.0.0.1", 25):
+            ctl(near, "enable --default")
+            ctl(far, "enable --default")
+            has(check(far, ["old-listener"]), f"pid {os.getpid()}", "0.0.0.0:5001")
+            with connection(near, old):
+                ktap.eq(status(near)["flows"]["dctcp_ext_reno"], 1, "in fallback")
+        time.sleep(0.1)
+        with listen(far, port=5002) as new, connection(near, new):
+            check(far, [])
+
+
+def test_check__route_that_lost_congctl():
+    with pair() as (ns, _):
+        ctl(ns, "enable --prefix 10.0.0.0/24,fd00::/64")
+        ns.batch("ip", ["route change 10.0.0.0/24 dev eth0 rto_min 5ms"])
+        has(check(ns, ["drift"]), "10.0.0.0/24")
+        ctl(ns, "enable")
+        has(ns.run("ip", "route").stdout, "rto_min lock 5ms congctl dctcp_ext")
+        check(ns, [])
+
+
+def test_check__queue_that_lost_dcmark():
+    with pair(2) as (ns, _):
+        ctl(ns, "enable --prefix 10.0.0.0/24 --dev eth0")
+        ns.batch("tc", ["qdisc replace dev eth0 parent dc:2 pfifo"])
+        check(ns, ["drift"])
+        ctl(ns, "enable")
+        check(ns, [])
+
+
+@ktap.variants(
+    droptail=(Queue.DROPTAIL, ["loss-without-marks"]), marking=(Queue.DCMARK, [])
+)
+def test_check__loss_without_marks(case):
+    queue, expected = case
+    with Fabric(topo.parse("star:hosts=3"), Port(rate=10**8, queue=queue)) as fabric:
+        receiver, *senders = fabric.hosts
+        fabric.route_options("congctl dctcp_ext")
+        # dcmark on the sender does not help: the queue builds at the switch.
+        senders[0].ns.batch("tc", ["qdisc replace dev eth0 root dcmark"])
+        with Traffic(senders) as traffic:
+            pairs = towards(receiver, senders)
+            traffic.long(pairs, flows=6, duration_us=150_000).result()
+        ktap.note(senders[0].ns.counters("dctcp_ext"))
+        check(senders[0].ns, expected)
+
+
+@ktap.variants(
+    below_a_packet=("threshold 1000b", "--rate 1gbit", "threshold-small"),
+    small=("rate 10gbit threshold 3p", "--rtt 100us", "threshold-small"),
+    own_rtt=("rate 10gbit rtt 1ms threshold 20p", "", "threshold-small"),
+    large=("rate 1gbit threshold 500p", "--rtt 100us", "threshold-large"),
+    for_any_path=("rate 100mbit threshold 500p", "", "threshold-large"),
+    at_the_limit=("limit 20p threshold 20p", "", "threshold-large"),
+    usual_1g=("rate 1gbit threshold 20p", "--rtt 100us", None),
+    usual_10g=("threshold 65p", "--rate 10gbit --rtt 100us", None),
+    derived=("rate 10gbit rtt 200us", "", None),
+)
+def test_check__threshold(case):
+    qdisc, options, finding = case
+    with pair() as (ns, _):
+        ns.batch("ip", ["route add 10.9.0.0/16 dev eth0 congctl dctcp_ext"])
+        ns.batch("tc", [f"qdisc add dev eth0 root dcmark {qdisc}"])
+        check(ns, [finding] if finding else [], options)
+
+
+def test_check__threshold_by_the_link_speed_and_the_flows_rtt():
+    with pair() as (near, far), listen(far) as listener:
+        far.batch("tc", ["qdisc add dev eth0 root netem delay 1ms"])
+        ctl(far, "enable --prefix 10.0.0.0/24")
+        ctl(near, "enable --prefix 10.0.0.0/24 --dev eth0 --threshold 20p")
+        with connection(near, listener):
+            done = near.run(
+                *("ip", "netns", "exec", near.name, "dctcpctl", "check"), check=False
+            )
+        ktap.eq(done.returncode, 1, done.stdout + done.stderr)
+        has(done.stdout, "threshold-small", "10000 Mbit/s and a round trip of 10")
+
+
+def test_check__missing_plugin():
+    with pair() as (ns, _):
+        ctl(ns, "enable --prefix 10.0.0.0/24 --dev eth0 --threshold 20p")
+        with mock.patch.dict(os.environ, TC_LIB_DIR="/nonexistent"):
+            has(check(ns, ["no-plugin"]), "q_dcmark.so")
+            has(ctl(ns, "enable --dev eth0", 2).output, "q_dcmark.so")
+            has(ctl(ns, "status").output, "eth0: dcmark", "q_dcmark.so")
+            ctl(ns, "disable")
+        ktap.eq(ns.qdisc("eth0")["kind"], "noqueue")
+
+
+def test_status__agrees_with_the_kernel():
+    with Fabric(topo.parse("star:hosts=2"), Port(), host_rate=10**10) as fabric:
+        receiver, sender = fabric.hosts
+        fabric.route_options("congctl dctcp_ext")
+        with Traffic([sender]) as traffic:
+            traffic.incast([(sender, receiver)], senders=40, rounds=1).result()
+        with (
+            listen(receiver.ns) as listener,
+            connection(sender.ns, listener, receiver.addr),
+        ):
+            time.sleep(0.1)
+            report, text = status(sender.ns), ctl(sender.ns, "status").output
+            scraped = ctl(sender.ns, "status --prometheus").output
+            timer = sender.ns.counters("fine_rto")
+            rto_us = int(sender.ns.proc_net("fine_rto_flows").split()[-4])
+            alpha = re.search(r"alpha:(\d+)", sender.ns.run("ss", "-ti").stdout)[1]
+        port = fabric.port_to(receiver)
+        device, queue = status(port.ns)["devices"][port.dev], port.stats()
+        switch = ctl(port.ns, "status --prometheus").output
+
+    ktap.ge(min(timer["timeouts"], queue["marks"], queue["drops"]), 1, "events")
+    ktap.eq(report["flows"]["dctcp_ext"], 1, "flows")
+    ktap.eq(report["counters"]["fine_rto"], timer)
+    ktap.eq(report["rto_us"]["median"], rto_us)
+    ktap.eq(report["alpha"]["max"], int(alpha) / 1024)
+    ktap.eq((device["marks"], device["drops"]), (queue["marks"], queue["drops"]))
+    needless = timer["spurious_timeouts"]
+    has(text, f"{timer['timeouts'] - needless} real, {needless} needless")
+
+    samples = {
+        (sample.name, *sample.labels.values()): sample.value
+        for family in text_string_to_metric_families(scraped + switch)
+        for sample in family.samples
+    }
+    ktap.eq(samples["dctcp_ext_rto_seconds", "max"], rto_us / 1e6)
+    ktap.eq(samples["dcmark_marks_total", port.dev], queue["marks"])
+    has(scraped, f"\nfine_rto_timeouts_total {timer['timeouts']}\n")
+
+
+def test_status__names_who_holds_the_modules():
+    def holders(module):
+        return "\n".join(status(None)["modules"][module]["holders"])
+
+    ctl(None, "enable --default")
+    with pair() as (near, far), listen(far):
+        container = subprocess.Popen(["unshare", "--net", "sleep", "60"])
+        time.sleep(0.1)
+        ctl(None, "disable")
+        ctl(near, "enable --dev eth0")
+        refused = subprocess.run(["rmmod", "tcp_dctcp_ext"], capture_output=True)
+        has(refused.stderr.decode(), "in use")
+        has(
+            holders("tcp_dctcp_ext"),
+            f"default algorithm of namespace {near.name}",
+            f"default algorithm of the namespace of sleep (pid {container.pid})",
+            f"(pid {os.getpid()}) in namespace {far.name}",
+        )
+        has(holders("sch_dcmark"), f"eth0 in namespace {near.name}")
+        has(ctl(None, "status").output, "held by module tcp_dctcp_ext")
+        container.kill()
+        container.wait()
+    time.sleep(2)
+    ktap.eq(holders("tcp_dctcp_ext") + holders("sch_dcmark"), "")
+    subprocess.run(["rmmod", *reversed(MODULES)], check=True)
+    with Netns() as ns:
+        ktap.eq(ns.read_sysctl(DEFAULT_SYSCTL), "cubic")
+        has(ctl(ns, "status").output, "none is loaded")
+        ctl(ns, "status --prometheus")
+        check(ns, ["off"])
+
+
+if __name__ == "__main__":
+    ktap.main()
