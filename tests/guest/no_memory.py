@@ -1,0 +1,86 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: GPL-2.0-only
+# guests: sanitize
+"""Each allocation of the modules fails in turn; kmemleak checks the way out."""
+
+import contextlib
+import ctypes
+import itertools
+import os
+import re
+from pathlib import Path
+
+import testbed
+from testbed import DATA, OURS, Pair, carry, counter, expect
+
+from dclib import ktap
+from dclib.netns import Netns
+
+FAILSLAB = Path("/sys/kernel/debug/failslab")
+CLONE_NEWNET = 0x40000000
+
+libc = ctypes.CDLL(None, use_errno=True)
+
+
+@contextlib.contextmanager
+def failures_within(module):
+    """Let injected failures hit only calls that come from this module."""
+    pattern = rf"^{module} (\d+) .* (0x\w+)"
+    size, start = re.search(pattern, Path("/proc/modules").read_text(), re.M).groups()
+    (FAILSLAB / "verbose").write_text("0")
+    (FAILSLAB / "ignore-gfp-wait").write_text("0")
+    (FAILSLAB / "require-start").write_text(start)
+    (FAILSLAB / "require-end").write_text(hex(int(start, 16) + int(size)))
+    try:
+        yield
+    finally:
+        (FAILSLAB / "require-start").write_text("0")
+        (FAILSLAB / "require-end").write_text(hex(2**64 - 1))
+
+
+@ktap.variants(*OURS)
+def test_socket__has_the_stock_timer_until_there_is_memory(algorithm):
+    with Pair() as pair:
+        with testbed.slab_failures(100):
+            near, far = pair.connect(algorithm)
+            with pair.outage():
+                near.sendall(DATA[:3000])
+            expect(far, DATA[:3000])
+            ktap.eq(counter(pair.near, "sockets"), 0, "sockets with state")
+            ktap.ge(counter(pair.near, "alloc_failures"), 1, "alloc_failures")
+        carry(near, far)
+        ktap.eq(counter(pair.near, "sockets"), 1, "sockets with state")
+    testbed.await_unused()
+
+
+@ktap.variants("fine_rto", "tcp_dctcp_ext")
+def test_namespace__is_refused_cleanly(module):
+    def refused(nth):
+        if not (child := os.fork()):
+            Path("/proc/thread-self/fail-nth").write_text(str(nth))
+            os._exit(libc.unshare(CLONE_NEWNET) and ctypes.get_errno())
+        return os.waitpid(child, 0)[1] != 0
+
+    with failures_within(module):
+        allocations = next(n for n in itertools.count(1) if not refused(n)) - 1
+    ktap.note(f"{allocations} allocations")
+    ktap.between(allocations, 3, 20, "allocations that could be made to fail")
+    with Netns() as ns:
+        ktap.eq(counter(ns, "sockets"), 0, "sockets in the next namespace")
+
+
+def test_pool__is_refused_and_the_qdisc_stays():
+    change = "tc qdisc change dev eth0 root dcmark limit 50p pool 1 pool_size 1mb"
+    with Pair() as pair:
+        pair.near.batch("tc", ["qdisc add dev eth0 root dcmark limit 100p"])
+        before = pair.near.qdisc("eth0")["options"]
+        with failures_within("sch_dcmark"):
+            script = f"echo 1 >/proc/self/fail-nth; exec {change}"
+            done = pair.near.run("sh", "-c", script, check=False)
+        ktap.true("memory" in done.stderr, f"tc said {done.stderr!r}")
+        ktap.eq(pair.near.qdisc("eth0")["options"], before, "options")
+        pair.near.run(*change.split())
+
+
+if __name__ == "__main__":
+    ktap.main()
