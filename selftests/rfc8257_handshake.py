@@ -139,5 +139,19 @@ def test_fallback__is_visible_and_keeps_the_fine_timer(family, establish):
         ktap.eq({s.ecn for s in flow.log[2:]}, {Ecn.NOT_ECT}, "ECN fields")
 
 
+@both_families
+def test_fallback__when_chosen_after_the_syn(family):
+    with Peer(family) as peer:
+        flow = peer.flow(peer.new_socket("reno"))
+        flow.sock.connect_ex(flow.remote)
+        sockinfo.set_algorithm(flow.sock, "dctcp_ext")
+        flow.expect()
+        flow.send_syn(Flag.ACK)
+        flow.expect()
+        flow.write(MSS)
+        ktap.eq(flow.expect().ecn, Ecn.NOT_ECT, "ECN field of data")
+        ktap.eq(sockinfo.algorithm(flow.sock), "dctcp_ext_reno")
+
+
 if __name__ == "__main__":
     ktap.main()
