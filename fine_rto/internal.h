@@ -57,20 +57,22 @@ struct fine_rto {
 	u64 ack_due_ns;		/* when a delayed ACK must leave, or NEVER */
 	struct rto_estimator est;
 	u32 snd_una;		/* tp->snd_una at the last ACK */
-	u32 flight_end;		/* an ACK beyond this ends the flight */
+	u32 epoch_us;		/* when the current epoch began */
 	u32 resent_end;		/* data below this may have been sent twice */
 	u32 total_retrans;	/* tp->total_retrans at the last ACK */
 	u32 dsack_dups;		/* tp->dsack_dups at the last ACK */
-	u32 resent_us;		/* when the timer last retransmitted */
 	u32 timeouts;		/* retransmissions by the timer */
 	u32 spurious;		/* those that a D-SACK showed needless */
 	u16 rand;		/* the draw for the next wait's jitter */
 	u16 busy_us;		/* pause between tries at an owned socket */
 	u8 backoff;		/* expiries since the last progress */
 	u8 unproven;		/* timeouts whose D-SACK may yet come */
-	u8 lossy;		/* flights for which a loss is remembered */
-	u8 marked;		/* the same for an ECN echo */
-	u8 slow_acks;		/* the same for an ACK that the peer held */
+	u8 lossy;		/* epochs for which a loss is remembered */
+	u8 peer_holds;		/* the same for an ACK that the peer held back */
+	u8 suspicion;		/* needless copies that congestion excuses */
+	bool heard;		/* some data has been acknowledged */
+	bool acked_resent;	/* the last progress was over resent data */
+	bool acked_lone;	/* it was over a lone segment */
 	bool handed_over;	/* the kernel's timer has this stall */
 	bool dead;		/* released; the timer must not look at @sk */
 	struct hlist_node node;
@@ -83,17 +85,22 @@ static inline void fine_rto_count(const struct fine_rto_net *net,
 	pernet_count(&net->files, counter, amount);
 }
 
+static inline u64 fine_rto_ns(u32 us)
+{
+	return (u64)us * NSEC_PER_USEC;
+}
+
 static inline bool fine_rto_classic(const struct fine_rto *st)
 {
 	return READ_ONCE(st->net->backoff) == FINE_RTO_CLASSIC;
 }
 
 /* Is a single segment all there is? A receiver may sit on the ACK of that. */
-static inline bool fine_rto_lone_segment(const struct sock *sk, u32 snd_una)
+static inline bool fine_rto_lone_segment(const struct fine_rto *st)
 {
-	const struct tcp_sock *tp = tcp_sk(sk);
+	const struct tcp_sock *tp = tcp_sk(st->sk);
 
-	return tp->write_seq - snd_una <= tp->mss_cache;
+	return tp->write_seq - st->snd_una <= tp->mss_cache;
 }
 
 /* netns.c */
@@ -101,14 +108,21 @@ extern struct pernet_operations fine_rto_net_ops;
 struct fine_rto_net *fine_rto_net(const struct net *net);
 
 /* socket.c */
+struct fine_rto *fine_rto_get(struct sock *sk);
 int fine_rto_sockets_init(void);
 void fine_rto_sockets_exit(void);
 
+/* policy.c */
+u32 fine_rto_us(const struct fine_rto *st);
+u32 fine_rto_wait_us(const struct fine_rto *st);
+u32 fine_rto_quiet_us(const struct fine_rto *st, u32 wait_us);
+bool fine_rto_in_charge(const struct fine_rto *st);
+int fine_rto_event(const struct fine_rto *st);
+
 /* timer.c */
 void fine_rto_timer_setup(struct fine_rto *st);
-u32 fine_rto_us(const struct fine_rto *st);
 void fine_rto_wake_by(struct fine_rto *st, u64 when_ns);
-void fine_rto_watch(struct fine_rto *st, u64 from_ns);
+void fine_rto_watch(struct fine_rto *st, u32 wait_us);
 
 /* wrappers.c */
 void fine_rto_wrappers_register(void);

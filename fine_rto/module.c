@@ -9,7 +9,7 @@
 
 #include "internal.h"
 
-static int __init fine_rto_module_init(void)
+static int fine_rto_register(void)
 {
 	int err;
 
@@ -25,8 +25,23 @@ static int __init fine_rto_module_init(void)
 	return 0;
 }
 
+static struct pernet_setup fine_rto_setup;
+
+int fine_rto_wait_ready(void)
+{
+	return pernet_setup_wait(&fine_rto_setup);
+}
+EXPORT_SYMBOL_GPL(fine_rto_wait_ready);
+
+static int __init fine_rto_module_init(void)
+{
+	return pernet_setup_run(&fine_rto_setup, fine_rto_register);
+}
+
 static void __exit fine_rto_module_exit(void)
 {
+	if (fine_rto_wait_ready())
+		return;
 	fine_rto_wrappers_unregister();
 	fine_rto_sockets_exit();
 	unregister_pernet_subsys(&fine_rto_net_ops);

@@ -29,18 +29,24 @@
 #define TUNE(n, v) (v)
 #endif
 
+enum rto_history {
+	RTO_COLD,
+	RTO_CLEAN,
+	RTO_LOSSY,
+};
+
 struct rto_estimator {
 	u32 srtt_x8;	/* smoothed RTT in 1/8 us; 0 before the first sample */
 	u32 rttvar_x4;	/* its mean deviation in 1/4 us */
 	u32 peak_us;	/* decaying maximum of the RTT */
-	u32 flight_us;	/* longest RTT of the current flight */
+	u32 recent_us;	/* longest RTT of the current flight */
 };
 
 /* Note that some packet took at least @rtt_us to be acknowledged. */
 static inline void rto_lower_bound(struct rto_estimator *est, u32 rtt_us)
 {
-	est->flight_us = max(est->flight_us, min(rtt_us, RTO_MAX_US));
-	est->peak_us = max(est->peak_us, est->flight_us);
+	est->recent_us = max(est->recent_us, min(rtt_us, RTO_MAX_US));
+	est->peak_us = max(est->peak_us, est->recent_us);
 }
 
 /* Take in an exact RTT, with the gains of RFC 6298. */
@@ -61,11 +67,11 @@ static inline void rto_sample(struct rto_estimator *est, u32 rtt_us)
 }
 
 /* Once a flight, the peak sinks a little towards what that flight saw. */
-static inline void rto_end_flight(struct rto_estimator *est)
+static inline void rto_end_epoch(struct rto_estimator *est)
 {
-	if (est->flight_us)
-		est->peak_us -= (est->peak_us - est->flight_us) / TUNE(0, 8);
-	est->flight_us = 0;
+	if (est->recent_us)
+		est->peak_us -= (est->peak_us - est->recent_us) / TUNE(0, 16);
+	est->recent_us = 0;
 }
 
 static inline u32 rto_classic_us(const struct rto_estimator *est, u32 min_us)
@@ -74,13 +80,16 @@ static inline u32 rto_classic_us(const struct rto_estimator *est, u32 min_us)
 }
 
 static inline u32 rto_gentle_us(const struct rto_estimator *est, u32 min_us,
-				bool lossy)
+				enum rto_history history)
 {
-	u32 rto_us = est->peak_us + est->peak_us * TUNE(1, 2) / 16;
+	u32 rto_us = est->peak_us + est->peak_us * TUNE(1, 3) / 16;
 
-	if (!lossy)
-		rto_us = max(2 * est->peak_us,
+	if (history == RTO_CLEAN)
+		rto_us = max_t(u32, rto_us + est->peak_us * TUNE(18, 2) / 16,
 			     min_t(u32, est->peak_us * TUNE(2, 12), TUNE(3, 1000)));
+	if (history == RTO_COLD)
+		rto_us = max_t(u32, est->peak_us * TUNE(27, 3),
+			     min_t(u32, est->peak_us * TUNE(20, 24), TUNE(21, 2000)));
 	return clamp(rto_us, min_us, RTO_MAX_US);
 }
 
@@ -89,10 +98,10 @@ static inline u32 rto_doubled_us(u32 rto_us, u32 times)
 	return min_t(u64, (u64)rto_us << min(times, 31U), RTO_MAX_US);
 }
 
-static inline u32 rto_gentle_wait_us(u32 rto_us, u32 backoff, bool lossy)
+static inline u32 rto_gentle_wait_us(u32 rto_us, u32 backoff)
 {
-	u32 flat = lossy ? TUNE(4, 8) : TUNE(5, 2);
-	u32 slope = lossy ? TUNE(6, 2) : TUNE(7, 8);
+	u32 flat = TUNE(4, 8);
+	u32 slope = TUNE(6, 2);
 	u32 steps = min_t(u32, backoff, 20);
 
 	if (steps > flat)

@@ -20,45 +20,6 @@
 /* The kernel sends a tail loss probe no sooner than this. */
 #define FINE_RTO_STOCK_PROBE_US	1000
 
-/* The RTO in force, before backoff and jitter. */
-u32 fine_rto_us(const struct fine_rto *st)
-{
-	u32 min_us = READ_ONCE(st->net->min_us);
-
-	if (fine_rto_classic(st))
-		return rto_classic_us(&st->est, min_us);
-	return rto_gentle_us(&st->est, min_us, st->lossy);
-}
-
-static u32 fine_rto_wait_us(const struct fine_rto *st)
-{
-	u32 wait_us = fine_rto_us(st);
-
-	if (fine_rto_classic(st))
-		wait_us = rto_doubled_us(wait_us, st->backoff);
-	else if (st->backoff)
-		wait_us = rto_gentle_wait_us(wait_us, st->backoff, st->lossy);
-	return rto_jittered_us(wait_us, READ_ONCE(st->net->jitter_pct),
-			       st->rand);
-}
-
-/* Is silence better explained by a delayed ACK than by a loss? Only when the
- * peer is known to delay, nothing waits behind the segment, and there is no
- * sign of congestion. In an incast the duplicate is worth its price.
- */
-static bool fine_rto_ack_is_held(const struct fine_rto *st)
-{
-	return st->slow_acks && !st->lossy && !st->marked &&
-	       fine_rto_lone_segment(st->sk, tcp_sk(st->sk)->snd_una) &&
-	       !fine_rto_classic(st);
-}
-
-static bool fine_rto_in_charge(const struct fine_rto *st)
-{
-	return READ_ONCE(st->net->enabled) && st->est.peak_us &&
-	       !st->handed_over && !fine_rto_ack_is_held(st);
-}
-
 void fine_rto_wake_by(struct fine_rto *st, u64 when_ns)
 {
 	if (when_ns >= st->armed_ns)
@@ -67,23 +28,19 @@ void fine_rto_wake_by(struct fine_rto *st, u64 when_ns)
 	hrtimer_start(&st->timer, ns_to_ktime(when_ns), HRTIMER_MODE_ABS_SOFT);
 }
 
-/* Make sure that the timer sees the end of a wait that starts at @from_ns. */
-void fine_rto_watch(struct fine_rto *st, u64 from_ns)
+/* Have the timer look at most @wait_us after the next packet may leave. */
+void fine_rto_watch(struct fine_rto *st, u32 wait_us)
 {
-	u32 wait_us;
+	const struct tcp_sock *tp = tcp_sk(st->sk);
 
 	if (!fine_rto_in_charge(st))
 		return;
 
-	wait_us = fine_rto_wait_us(st);
 	/* Classic has no probe: look in time to call off the kernel's. */
 	if (fine_rto_classic(st))
 		wait_us = min_t(u32, wait_us, FINE_RTO_STOCK_PROBE_US);
-	/* A deadline that is already past is the timer's own business. */
-	if (from_ns < tcp_sk(st->sk)->tcp_clock_cache &&
-	    st->armed_ns != FINE_RTO_NEVER)
-		return;
-	fine_rto_wake_by(st, from_ns + (u64)wait_us * NSEC_PER_USEC);
+	fine_rto_wake_by(st, max(tp->tcp_clock_cache, tp->tcp_wstamp_ns) +
+			     fine_rto_ns(wait_us));
 }
 
 /* The packet whose ACK is awaited, if a timeout is the way to get it. Zero
@@ -128,28 +85,16 @@ static void fine_rto_run_write_timer(struct sock *sk, int event)
 	icsk->icsk_backoff = backoff;
 }
 
-/* What to do about a stall: the kernel's own next step, or a full timeout. */
-static int fine_rto_event(const struct fine_rto *st)
-{
-	const struct tcp_sock *tp = tcp_sk(st->sk);
-	int event = inet_csk(st->sk)->icsk_pending;
-
-	/* A probe costs no window if it is needless. But there is one to a
-	 * flight, and it would double a window of one.
-	 */
-	if (event == ICSK_TIME_LOSS_PROBE &&
-	    (tp->tlp_high_seq || tcp_snd_cwnd(tp) == 1 ||
-	     !(TUNE(9, 3) & (st->lossy ? 2 : 1))))
-		return ICSK_TIME_RETRANS;
-	return event;
-}
-
 static void fine_rto_fire(struct fine_rto *st, u64 now_ns, u32 wait_us)
 {
-	const struct tcp_sock *tp = tcp_sk(st->sk);
+	struct tcp_sock *tp = tcp_sk(st->sk);
 	u32 total_retrans = tp->total_retrans;
 	int event = fine_rto_event(st);
 
+	if (TUNE(31, 0)) pr_err("%u FIRE ev %d wait %u bo %u lossy %u peak %u out %u cwnd %u ca %u una %u\n", ntohs(st->sk->sk_dport), event, wait_us, st->backoff, st->lossy, st->est.peak_us, tp->packets_out, tp->snd_cwnd, inet_csk(st->sk)->icsk_ca_state, (u32)tp->bytes_acked);
+	/* The kernel allows one probe to a flight. */
+	if (event == ICSK_TIME_LOSS_PROBE)
+		tp->tlp_high_seq = 0;
 	fine_rto_run_write_timer(st->sk, event);
 	/* The end of RACK's reordering window is not a timeout. */
 	if (st->dead || event == ICSK_TIME_REO_TIMEOUT)
@@ -163,7 +108,6 @@ static void fine_rto_fire(struct fine_rto *st, u64 now_ns, u32 wait_us)
 		fine_rto_count(st->net, FINE_RTO_TIMEOUTS, 1);
 		st->timeouts++;
 		st->unproven += st->unproven < U8_MAX;
-		st->resent_us = tp->tcp_mstamp;
 	}
 	st->restart_ns = now_ns;
 	st->backoff++;
@@ -192,14 +136,18 @@ static u64 fine_rto_check_retransmit(struct fine_rto *st, u64 now_ns)
 		inet_csk_reset_xmit_timer(st->sk, ICSK_TIME_RETRANS,
 					  icsk->icsk_rto, TCP_RTO_MAX);
 
-	/* A packet that has not left this host is not lost. */
-	if (skb_fclone_busy(st->sk, head))
-		st->restart_ns = now_ns;
-
-	due_ns = max_t(u64, st->restart_ns, head->skb_mstamp_ns) +
-		 (u64)wait_us * NSEC_PER_USEC;
+	due_ns = max(head->skb_mstamp_ns + fine_rto_ns(wait_us),
+		     st->restart_ns +
+		     fine_rto_ns(fine_rto_quiet_us(st, wait_us)));
 	if (due_ns > now_ns)
 		return due_ns;
+
+	/* A packet that has not left this host is not lost. Poll ever more
+	 * slowly: a device that has stalled holds up every socket at once.
+	 */
+	if (skb_fclone_busy(st->sk, head))
+		return now_ns + max(fine_rto_ns(wait_us),
+				    (now_ns - head->skb_mstamp_ns) / 2);
 
 	fine_rto_fire(st, now_ns, wait_us);
 	return now_ns;
@@ -216,8 +164,8 @@ static u64 fine_rto_check_ack(struct fine_rto *st, u64 now_ns)
 		return st->ack_due_ns;
 
 	st->ack_due_ns = FINE_RTO_NEVER;
-	tp->tcp_clock_cache = now_ns;
-	tp->tcp_mstamp = div_u64(now_ns, NSEC_PER_USEC);
+	tp->tcp_clock_cache = tcp_clock_ns();
+	tp->tcp_mstamp = div_u64(tp->tcp_clock_cache, NSEC_PER_USEC);
 	compat_tcp_send_ack(st->sk, tp->rcv_nxt);
 	fine_rto_count(st->net, FINE_RTO_DELAYED_ACKS, 1);
 	return FINE_RTO_NEVER;

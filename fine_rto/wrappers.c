@@ -48,15 +48,14 @@ static void fine_rto_wrapped_pkts_acked(struct sock *sk,
 	fine_rto_pkts_acked(sk, sample);
 }
 
-static bool __init fine_rto_can_wrap(const struct tcp_congestion_ops *stock)
+static bool fine_rto_can_wrap(const struct tcp_congestion_ops *stock)
 {
 	return !compat_tcp_ca_is_bpf(stock) && !stock->release &&
 	       !stock->in_ack_event && !stock->min_tso_segs;
 }
 
 /* The list of algorithms is not exported, but a socket shows what it got. */
-static const struct tcp_congestion_ops * __init
-fine_rto_get_stock(const char *name)
+static const struct tcp_congestion_ops *fine_rto_get_stock(const char *name)
 {
 	const struct tcp_congestion_ops *stock;
 	struct socket *sock;
@@ -76,7 +75,7 @@ fine_rto_get_stock(const char *name)
 	return err ? ERR_PTR(err) : stock;
 }
 
-static int __init fine_rto_wrap(struct fine_rto_wrapper *wrapper)
+static int fine_rto_wrap(struct fine_rto_wrapper *wrapper)
 {
 	const struct tcp_congestion_ops *stock;
 	struct tcp_congestion_ops *ops = &wrapper->ops;
@@ -106,7 +105,7 @@ static int __init fine_rto_wrap(struct fine_rto_wrapper *wrapper)
 }
 
 /* A kernel built without cubic still gets everything else. */
-void __init fine_rto_wrappers_register(void)
+void fine_rto_wrappers_register(void)
 {
 	size_t i;
 

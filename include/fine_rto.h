@@ -23,6 +23,9 @@ u32 fine_rto_min_tso_segs(struct sock *sk);
 /* For cwnd_event's two ECN events, the only hooks that run as data arrives. */
 void fine_rto_data_received(struct sock *sk);
 
+/* Waits for fine_rto's own set-up, which may outlast its module_init(). */
+int fine_rto_wait_ready(void);
+
 /* Whether a loss on this socket is repaired by the fine timer. */
 bool fine_rto_active(const struct sock *sk);
 

@@ -8,8 +8,10 @@
 
 #include <linux/percpu.h>
 #include <linux/proc_fs.h>
+#include <linux/rtnetlink.h>
 #include <linux/seq_file.h>
 #include <linux/slab.h>
+#include <linux/workqueue.h>
 
 #include "compat.h"
 
@@ -110,6 +112,56 @@ static inline void pernet_files_remove(struct pernet_files *files,
 	unregister_net_sysctl_table(files->header);
 	kfree(files->sysctls);
 	free_percpu(files->counters);
+}
+
+/* "ip route add ... congctl NAME" loads NAME with the RTNL held. Registering
+ * pernet operations waits for any namespace being made or destroyed, and that
+ * waits for the RTNL: a deadlock, if module_init() waited for ever. So set-up
+ * runs as a work item, and is left to finish by itself once the RTNL has been
+ * held for two seconds. The route is then refused, and a second try works.
+ */
+#define PERNET_SETUP_POLL	(HZ / 50)
+#define PERNET_SETUP_POLLS	100
+
+struct pernet_setup {
+	struct work_struct work;
+	struct completion done;
+	int (*function)(void);
+	int err;
+};
+
+static inline void pernet_setup_work(struct work_struct *work)
+{
+	struct pernet_setup *setup = container_of(work, typeof(*setup), work);
+
+	setup->err = setup->function();
+	if (setup->err)
+		pr_err(KBUILD_MODNAME ": cannot register: %d\n", setup->err);
+	complete(&setup->done);
+}
+
+static inline int pernet_setup_wait(struct pernet_setup *setup)
+{
+	flush_work(&setup->work);
+	return setup->err;
+}
+
+static inline int pernet_setup_run(struct pernet_setup *setup,
+				   int (*function)(void))
+{
+	unsigned int polls = 0;
+
+	setup->function = function;
+	init_completion(&setup->done);
+	INIT_WORK(&setup->work, pernet_setup_work);
+	queue_work(system_long_wq, &setup->work);
+
+	while (!wait_for_completion_timeout(&setup->done, PERNET_SETUP_POLL)) {
+		polls = rtnl_is_locked() ? polls + 1 : 0;
+		if (polls == PERNET_SETUP_POLLS)
+			return 0;
+	}
+	return pernet_setup_wait(setup);
 }
 
 #endif

@@ -11,6 +11,7 @@
 #include <linux/module.h>
 
 #include "internal.h"
+#include "pernet.h"
 
 #define CREATE_TRACE_POINTS
 #include "trace.h"
@@ -49,6 +50,7 @@ static bool dctcp_ext_start(struct sock *sk)
 		.snd_una = tp->snd_una,
 		.delivered_ce = tp->delivered_ce,
 		.rcv_nxt = tp->rcv_nxt,
+		.idle_seq = tp->snd_una,
 	};
 	dctcp_ext_count(sk, DCTCP_EXT_FLOWS, 1);
 	return true;
@@ -182,14 +184,29 @@ static void dctcp_ext_in_ack_event(struct sock *sk, u32 flags)
 	if (after(tp->snd_una, ca->window_end))
 		dctcp_ext_end_window(sk);
 
-	if (acked && (ca->gap_us || tcp_snd_cwnd(tp) == 1))
+	if (acked)
 		dctcp_subpacket_acked(sk);
 }
 
 static u32 dctcp_ext_min_tso_segs(struct sock *sk)
 {
-	if (dctcp_ext_ready(sk) && tcp_snd_cwnd(tcp_sk(sk)) == 1)
-		dctcp_subpacket_sending(sk);
+	struct dctcp_ext *ca = inet_csk_ca(sk);
+	struct tcp_sock *tp = tcp_sk(sk);
+
+	if (dctcp_ext_ready(sk)) {
+		if (tp->snd_una == ca->idle_seq && !tp->packets_out)
+			ca->busy_since_us = tp->tcp_mstamp;
+		if (tcp_snd_cwnd(tp) == 1)
+			dctcp_subpacket_sending(sk);
+		if ((TUNE(28, 0) & 1 && ca->ever_lost) || TUNE(28, 0) & 2) {
+			dctcp_ext_pace(sk);
+			sk->sk_gso_max_segs = max_t(u32, 2, tcp_snd_cwnd(tp) / TUNE(30, 8));
+			if (TUNE(28, 0) & 4)
+				tp->data_segs_out = max(tp->data_segs_out, 10U);
+		}
+		if (ca->owns_pacing)
+			sk->sk_pacing_rate = (u64)tp->mss_cache * max(tcp_snd_cwnd(tp), tp->packets_out) * (tcp_in_slow_start(tp) ? 200 : TUNE(29, 125)) * 10000 / max(tcp_min_rtt(tp), 1U);
+	}
 	return fine_rto_min_tso_segs(sk);
 }
 
@@ -215,7 +232,7 @@ static u32 dctcp_ext_ssthresh(struct sock *sk)
 	dctcp_ext_count(sk, DCTCP_EXT_ECN_CUTS, 1);
 	return max(dctcp_cut_window(tcp_snd_cwnd(tp), ca->alpha,
 				    &ca->cut_carry),
-		   dctcp_subpacket_allowed(sk) ? 1U : 2U);
+		   (tcp_snd_cwnd(tp) == 1 || ca->crowded || !TUNE(22, 1)) && dctcp_subpacket_allowed(sk) ? 1U : 2U);
 }
 
 static void dctcp_ext_set_state(struct sock *sk, u8 state)
@@ -224,6 +241,8 @@ static void dctcp_ext_set_state(struct sock *sk, u8 state)
 	struct dctcp_ext *ca = inet_csk_ca(sk);
 	struct tcp_sock *tp = tcp_sk(sk);
 
+	if (state == TCP_CA_Loss && dctcp_ext_started(sk))
+		ca->timed_out = true;
 	if (state < TCP_CA_Recovery || old_state >= TCP_CA_Recovery ||
 	    !dctcp_ext_started(sk))
 		return;
@@ -235,6 +254,9 @@ static void dctcp_ext_set_state(struct sock *sk, u8 state)
 		tp->snd_ssthresh = min(tp->snd_ssthresh,
 				       max(tp->prior_cwnd / 2, 2U));
 
+	if (TUNE(23, 1))
+		ca->crowded = true;
+	ca->ever_lost = true;
 	dctcp_ext_count(sk, DCTCP_EXT_LOSS_CUTS, 1);
 	if (!ca->ever_marked)
 		dctcp_ext_count(sk, DCTCP_EXT_UNMARKED_LOSSES, 1);
@@ -297,13 +319,12 @@ static struct tcp_congestion_ops dctcp_ext_reno_ops __read_mostly = {
 	.get_info	= dctcp_ext_get_info,
 };
 
-static int __init dctcp_ext_module_init(void)
+static int dctcp_ext_register(void)
 {
 	int err;
 
-	BUILD_BUG_ON(sizeof(struct dctcp_ext) > FINE_RTO_CA_PRIV_SIZE);
-
-	err = register_pernet_subsys(&dctcp_ext_net_ops);
+	err = fine_rto_wait_ready() ?:
+	      register_pernet_subsys(&dctcp_ext_net_ops);
 	if (err)
 		return err;
 	err = tcp_register_congestion_control(&dctcp_ext_ops);
@@ -312,8 +333,19 @@ static int __init dctcp_ext_module_init(void)
 	return err;
 }
 
+static struct pernet_setup dctcp_ext_setup;
+
+static int __init dctcp_ext_module_init(void)
+{
+	BUILD_BUG_ON(sizeof(struct dctcp_ext) > FINE_RTO_CA_PRIV_SIZE);
+
+	return pernet_setup_run(&dctcp_ext_setup, dctcp_ext_register);
+}
+
 static void __exit dctcp_ext_module_exit(void)
 {
+	if (pernet_setup_wait(&dctcp_ext_setup))
+		return;
 	tcp_unregister_congestion_control(&dctcp_ext_ops);
 	unregister_pernet_subsys(&dctcp_ext_net_ops);
 }

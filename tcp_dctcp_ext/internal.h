@@ -37,7 +37,12 @@ struct dctcp_ext {
 	u32 cut_carry;		/* fraction of a packet left from a cut */
 	u32 rcv_nxt;		/* tp->rcv_nxt after the last data segment */
 	u32 gap_us;		/* pause after each ACK at a window below one */
+	u32 busy_since_us;
+	u32 idle_seq;
 	u8 streak;		/* unmarked ACKs in a row, while @gap_us is set */
+	u8 crowded;
+	u8 timed_out;
+	u8 ever_lost;
 	u8 owns_pacing;		/* we turned the socket's pacing on */
 	u8 ece;			/* the last ACK echoed a mark */
 	u8 ever_marked;		/* some ACK did */
@@ -54,6 +59,7 @@ void dctcp_ext_count(const struct sock *sk, enum dctcp_ext_counter counter,
 bool dctcp_subpacket_allowed(const struct sock *sk);
 void dctcp_subpacket_acked(struct sock *sk);
 void dctcp_subpacket_sending(struct sock *sk);
+void dctcp_ext_pace(struct sock *sk);
 void dctcp_subpacket_stop(struct sock *sk);
 
 #endif

@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* What the timer learns from a connection's ACKs, sends and arrivals. */
+#include "internal.h"
+
+/* For how many epochs a loss is remembered. */
+#define FINE_RTO_LOSS_MEMORY	255
+/* The same for a held ACK. Linux answers a duplicate with 16 prompt ones. */
+#define FINE_RTO_HOLD_MEMORY	64
+/* After a mark or a loss, this many needless copies are worth their price. */
+#define FINE_RTO_SUSPICION	8
+
+/* May data from ->snd_una on have been sent more than once? */
+static bool fine_rto_resent(struct fine_rto *st, const struct tcp_sock *tp)
+{
+	if (st->total_retrans != tp->total_retrans) {
+		st->total_retrans = tp->total_retrans;
+		st->resent_end = tp->snd_nxt;
+	}
+	return before(st->snd_una, st->resent_end);
+}
+
+/* The peer reports @dups segments that it received twice. */
+static void fine_rto_dsacked(struct fine_rto *st, u32 dups, bool progress)
+{
+	dups = min_t(u32, dups, st->unproven);
+	if (!dups)
+		return;
+	st->unproven -= dups;
+	st->spurious += dups;
+	fine_rto_count(st->net, FINE_RTO_SPURIOUS_TIMEOUTS, dups);
+
+	if (progress && st->backoff) {
+		/* No ACK came until the copy drew one: the peer held it. */
+		st->peer_holds = FINE_RTO_HOLD_MEMORY;
+		st->suspicion -= !!st->suspicion;
+	} else {
+		/* The original's ACK came first: it was only late. */
+		st->lossy = 0;
+	}
+}
+
+/* Memories fade by the epoch, which lasts at least one peak RTT. */
+static void fine_rto_age(struct fine_rto *st, u32 now_us)
+{
+	if (now_us - st->epoch_us < st->est.peak_us)
+		return;
+	st->epoch_us = now_us;
+	rto_end_epoch(&st->est);
+	st->lossy -= !!st->lossy;
+	st->peer_holds -= !!st->peer_holds;
+}
+
+/* Kernels differ in the order of the two ACK hooks, and no probe can tell.
+ * So both start here, and the second finds nothing new.
+ */
+static void fine_rto_acked(struct fine_rto *st, const struct tcp_sock *tp)
+{
+	u32 dups = tp->dsack_dups - st->dsack_dups;
+	bool progress = st->snd_una != tp->snd_una;
+
+	if (unlikely(dups)) {
+		st->dsack_dups = tp->dsack_dups;
+		fine_rto_dsacked(st, dups, progress);
+	}
+	if (!progress)
+		return;
+
+	st->acked_lone = fine_rto_lone_segment(st);
+	st->acked_resent = fine_rto_resent(st, tp);
+	if (!st->acked_resent) {
+		/* What was sent after the last copy has arrived. */
+		st->resent_end = tp->snd_una;
+		st->unproven = 0;
+	} else if (!dups && (st->backoff || tp->retrans_stamp)) {
+		st->lossy = FINE_RTO_LOSS_MEMORY;
+		st->suspicion = FINE_RTO_SUSPICION;
+	}
+	fine_rto_age(st, tp->tcp_mstamp);
+
+	/* Karn's rule keeps the classic backoff until an RTT sample. */
+	if (!fine_rto_classic(st))
+		st->backoff = 0;
+	st->snd_una = tp->snd_una;
+	st->restart_ns = tp->tcp_clock_cache;
+	st->heard = true;
+	st->handed_over = false;
+}
+
+void fine_rto_pkts_acked(struct sock *sk, const struct ack_sample *sample)
+{
+	struct fine_rto *st = fine_rto_get(sk);
+	const struct tcp_sock *tp = tcp_sk(sk);
+	s32 rtt_us = sample->rtt_us;
+
+	if (!st)
+		return;
+	fine_rto_acked(st, tp);
+
+	if (sample->pkts_acked ? st->acked_resent : fine_rto_resent(st, tp)) {
+		/* RACK has timed the latest copy. The kernel's sample, from
+		 * timestamps, is of the right copy but up to 1 ms too long.
+		 */
+		rto_lower_bound(&st->est, max_t(s32, tp->rack.rtt_us,
+						rtt_us - USEC_PER_MSEC));
+		return;
+	}
+	if (rtt_us < 0)
+		return;
+
+	st->backoff = 0;
+	if (st->peer_holds && st->acked_lone && !fine_rto_classic(st) &&
+	    rtt_us > fine_rto_us(st))
+		st->peer_holds = FINE_RTO_HOLD_MEMORY;
+	else
+		rto_sample(&st->est, rtt_us);
+}
+EXPORT_SYMBOL_GPL(fine_rto_pkts_acked);
+
+void fine_rto_in_ack_event(struct sock *sk, u32 flags)
+{
+	struct fine_rto *st = fine_rto_get(sk);
+	const struct tcp_sock *tp = tcp_sk(sk);
+
+	if (!st)
+		return;
+	fine_rto_acked(st, tp);
+
+	if (flags & CA_ACK_ECE)
+		st->suspicion = FINE_RTO_SUSPICION;
+	if (tp->packets_out)
+		fine_rto_watch(st, fine_rto_quiet_us(st, fine_rto_wait_us(st)));
+}
+EXPORT_SYMBOL_GPL(fine_rto_in_ack_event);
+
+/* The one hook that precedes every kind of send: data, FIN, paced or resent. */
+u32 fine_rto_min_tso_segs(struct sock *sk)
+{
+	struct fine_rto *st = fine_rto_get(sk);
+
+	if (st)
+		fine_rto_watch(st, fine_rto_wait_us(st));
+	return READ_ONCE(sock_net(sk)->ipv4.sysctl_tcp_min_tso_segs);
+}
+EXPORT_SYMBOL_GPL(fine_rto_min_tso_segs);
+
+void fine_rto_data_received(struct sock *sk)
+{
+	struct inet_connection_sock *icsk = inet_csk(sk);
+	struct fine_rto *st = fine_rto_get(sk);
+	const struct tcp_sock *tp = tcp_sk(sk);
+	u32 delack_us;
+
+	if (!st || !READ_ONCE(st->net->enabled))
+		return;
+	delack_us = READ_ONCE(st->net->delack_us);
+	if (!delack_us)
+		return;
+
+	/* The kernel acknowledges a second segment at once unless the reader
+	 * lags. Making that certain spares a stream the timer.
+	 */
+	if (tp->rcv_nxt - tp->rcv_wup > icsk->icsk_ack.rcv_mss)
+		icsk->icsk_ack.pending |= ICSK_ACK_NOW;
+	if (icsk->icsk_ack.pending & ICSK_ACK_NOW)
+		return;
+
+	if (!(icsk->icsk_ack.pending & ICSK_ACK_TIMER) ||
+	    st->ack_due_ns == FINE_RTO_NEVER)
+		st->ack_due_ns = tp->tcp_clock_cache + fine_rto_ns(delack_us);
+	fine_rto_wake_by(st, st->ack_due_ns);
+}
+EXPORT_SYMBOL_GPL(fine_rto_data_received);
