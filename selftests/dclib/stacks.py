@@ -99,6 +99,6 @@ STACKS = {
 # Stock Linux on a first-in first-out port: what "the best peer" is chosen from.
 PEERS = ("cubic", "cubic_tuned", "bbr", "bbr_tuned", "dctcp", "dctcp_tuned")
 TUNED_PEERS = tuple(name for name in PEERS if STACKS[name].route_options)
-# A scheduler with a queue for each flow, which switch chips lack.
-PER_FLOW = ("dctcp_tuned_fq", "ours_fq")
+# fq_codel is shown but is no peer: switch chips lack a queue for each flow.
+COMPARED = (*PEERS, "ours", "dctcp_tuned_fq", "ours_fq")
 ABLATIONS = ("no_marking", "no_timer", "no_jitter", "no_subpacket")

@@ -127,12 +127,15 @@ def refusal(sysctls: dict[str, str]) -> str:
         with star(Link(), STACKS["ours"].with_sysctls(sysctls), 1):
             return ""
     except OSError as error:
-        return f"{error.strerror}: {error.__notes__[0].partition(' in ')[0]}"
+        return f"{error.__notes__[0].partition(' in ')[0]}: {error.strerror}"
 
 
 def check(how: Method) -> None:
-    if how.sysctls and (why := guest.map_jobs(refusal, [dict(how.sysctls)])[0]):
-        raise LabError(why)
+    """Refuse a bad --sysctl now, rather than when its first stack's turn comes."""
+    if how.sysctls:
+        (why,) = guest.map_jobs(refusal, [dict(how.sysctls)], title="checking --sysctl")
+        if why:
+            raise LabError(why)
 
 
 def run_job(job: dict[str, Any]) -> list[Result]:

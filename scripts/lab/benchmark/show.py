@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Incast results as tables and plots."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from dclib.stacks import ABLATIONS
 from lab import report, units
-from lab.benchmark.incast import Results
+from lab.benchmark.incast import Point, Results
 from lab.benchmark.targets import best_peer
 
 LABELS = {
@@ -16,10 +18,20 @@ LABELS = {
     "retransmitted_percent": "retransmitted (% of delivered)",
 }
 # What a full comparison plots.
-COMPARED = ("percent_of_limit", "p50_round_ms", "p99_round_ms", "retransmitted_percent")
+METRICS = ("percent_of_limit", "p50_round_ms", "p99_round_ms", "retransmitted_percent")
 
 
-def by_setting(results: Results) -> dict[str, Results]:
+def pick(results: Results, points: Iterable[Point], names: Sequence[str]) -> Results:
+    """What there is of these stacks at these points, in the order given."""
+    picked = {
+        point: {name: results[point][name] for name in names if name in results[point]}
+        for point in points
+        if point in results
+    }
+    return {point: stacks for point, stacks in picked.items() if stacks}
+
+
+def _by_setting(results: Results) -> dict[str, Results]:
     """Group the points that differ only in their number of senders."""
     groups: dict[str, Results] = {}
     for point, stacks in results.items():
@@ -41,7 +53,7 @@ def goodput_table(title: str, results: Results) -> None:
     report.table(title, ["senders", *names], rows)
 
 
-def full_table(title: str, results: Results) -> None:
+def _full_table(title: str, results: Results) -> None:
     """A line for each stack at each number of senders."""
     header = "senders stack Mbit/s min max %limit p50/ms p99/ms resent/KB %resent"
     rows = [
@@ -94,14 +106,14 @@ def plot(axes: Any, results: Results, metric: str) -> None:
 
 def grid(results: Results, path: Path) -> None:
     """A table and a column of plots for each setting."""
-    groups = by_setting(results)
+    groups = _by_setting(results)
     for setting, group in groups.items():
-        full_table(setting, group)
-    with report.figure(path, "Incast", len(COMPARED), len(groups)) as panels:
+        _full_table(setting, group)
+    with report.figure(path, "Incast", len(METRICS), len(groups)) as panels:
         for column, (setting, group) in enumerate(groups.items()):
             panels[column].set_title(setting.replace(", K", ",\nK"), fontsize="medium")
             for axes, metric in zip(
-                panels[column :: len(groups)], COMPARED, strict=True
+                panels[column :: len(groups)], METRICS, strict=True
             ):
                 plot(axes, group, metric)
 
@@ -122,7 +134,12 @@ def _bars(axes: Any, results: Results, metric: str, labels: list[str]) -> None:
     axes.set_ylabel(LABELS[metric])
 
 
-def ablations(results: Results, path: Path) -> None:
+def ablations(everything: Results, path: Path) -> None:
+    """Ours and its ablations, at the points that have any."""
+    points = pick(everything, everything, ABLATIONS)
+    results = pick(everything, points, ("ours", *ABLATIONS))
+    if not results:
+        return
     for metric in "goodput_mbps", "retransmitted_percent":
         report.table(
             f"Ours with one part taken away: {LABELS[metric]}",

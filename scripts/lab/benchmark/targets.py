@@ -61,8 +61,9 @@ def random_points(count: int, seed: int) -> list[Point]:
         rate = draw(100, 25_000) * 10**6
         rtt_us = draw(20, 2000)
         buffer_kb = draw(16, 4000)
-        # Twice the least K, and room for a burst, if the buffer allows.
-        wanted = 2 * rate / 8e6 * rtt_us / 7 + 6 * FRAME
+        # As on the grid, K is the usual 20 packets or covers the path, if the
+        # buffer allows.
+        wanted = max(20 * FRAME, rate / 8e6 * rtt_us)
         threshold_kb = min(round(wanted / KB), buffer_kb // 3)
         link = Link(rate, rtt_us, buffer_kb * KB, threshold_kb * KB)
         points.append(Point(link, draw(4, 400), 4 * MB if rate >= 5e9 else MB))

@@ -6,7 +6,7 @@
   random     incast on links drawn at random
   long       long flows: a crowd, two flows, a late joiner, beside dctcp
 
-The whole takes about an hour of CPU time.  For a first look:
+The whole takes about half an hour of CPU time.  For a first look:
 
     dclab bench --parts grid --only "32 KB" --seeds 1 --stacks ours,dctcp_tuned
 """
@@ -16,13 +16,12 @@ import dataclasses
 from pathlib import Path
 
 from dclib.long_flows import SCENARIOS
-from dclib.stacks import ABLATIONS, PEERS, PER_FLOW, STACKS
+from dclib.stacks import ABLATIONS, COMPARED, PEERS, STACKS
 from lab import LabError, report, units
 from lab.benchmark import incast, long_flows, show, targets
 from lab.benchmark.incast import Point, Results
 
 PARTS = ("grid", "ablations", "random", "long")
-COMPARED = (*PEERS, "ours", *PER_FLOW)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -111,15 +110,6 @@ def _measure(
     }
 
 
-def _pick(results: Results, points: list[Point], names: tuple[str, ...]) -> Results:
-    picked = {
-        point: {name: results[point][name] for name in names if name in results[point]}
-        for point in points
-        if point in results
-    }
-    return {point: stacks for point, stacks in picked.items() if stacks}
-
-
 def _print_verdicts(verdicts: list[targets.Verdict]) -> None:
     report.table(
         "Targets",
@@ -170,12 +160,13 @@ def run(args: argparse.Namespace) -> int:
     )
 
     print(f"\n{report.CAVEAT}\nIncast: {how}")
-    if "grid" in args.parts and (grid := _pick(results, list(targets.GRID), COMPARED)):
+    if earlier:
+        print(f"Stock TCP's figures are from {args.peers_from}, where it has them")
+    grid = show.pick(results, targets.GRID, COMPARED)
+    if "grid" in args.parts and grid:
         show.grid(grid, args.out / "bench-grid.png")
-    ablated = _pick(results, targets.ABLATED, ("ours", *ABLATIONS))
-    if "ablations" in args.parts and ablated:
-        show.ablations(ablated, args.out / "bench-ablations.png")
-    if at_random := _pick(results, drawn, COMPARED):
+    show.ablations(results, args.out / "bench-ablations.png")
+    if at_random := show.pick(results, drawn, COMPARED):
         show.random_links(at_random, args.out / "bench-random.png")
     if long_results:
         long_flows.table(long_results)

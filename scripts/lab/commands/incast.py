@@ -14,7 +14,7 @@ import math
 
 from dclib.bottleneck import Link
 from dclib.port import FRAME
-from dclib.stacks import PEERS, PER_FLOW, STACKS
+from dclib.stacks import ABLATIONS, COMPARED, STACKS
 from lab import LabError, report, units
 from lab.benchmark import incast, show
 from lab.benchmark.incast import Point
@@ -42,16 +42,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--stacks",
         type=units.list_of(units.one_of(*STACKS)),
-        default=[*PEERS, "ours", *PER_FLOW],
+        default=[*COMPARED, *ABLATIONS],
         metavar="NAME,...",
-        help=f"of {', '.join(STACKS)} (default: the first nine)",
+        help=f"of {', '.join(STACKS)} (default: all but the last two)",
     )
     add(
         "--jitter",
         type=units.time_us,
         help=f"hosts' most lateness (default: {Link.jitter_us}us, or half the RTT)",
     )
-    incast.add_method_arguments(parser, seeds=3, rounds=10)
+    incast.add_method_arguments(parser, seeds=5, rounds=10)
     report.add_out_argument(parser)
 
 
@@ -135,9 +135,6 @@ def run(args: argparse.Namespace) -> int:
 
     points = [Point(link, n, args.block) for n in sorted(args.senders)]
     results = incast.measure(((p, name) for p in points for name in args.stacks), how)
-    show.full_table(f"{points[0].setting()}; {how}", results)
-    _advise(link, recommended is not None)
-
     report.save_json(
         args.out / "incast.json",
         {
@@ -146,7 +143,11 @@ def run(args: argparse.Namespace) -> int:
             "incast": incast.to_json(results),
         },
     )
-    with report.figure(args.out / "incast.png", points[0].setting(), 2, 2) as panels:
-        for axes, metric in zip(panels, show.COMPARED, strict=True):
-            show.plot(axes, results, metric)
+
+    print(f"\n{report.CAVEAT}\nIncast: {how}")
+    whole = [name for name in args.stacks if name not in ABLATIONS]
+    if compared := show.pick(results, points, whole):
+        show.grid(compared, args.out / "incast.png")
+    show.ablations(results, args.out / "incast-ablations.png")
+    _advise(link, recommended is not None)
     return 0
