@@ -8,7 +8,7 @@ columns of a binary code with a large minimum distance.
 """
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from operator import add, sub
 
