@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,6 +42,7 @@ class Result:
     name: str
     tally: verdict.Tally
     output: str
+    seconds: float = 0
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class HostJob:
     timeout_s: int
 
     def run(self, logs: Path, stop: threading.Event) -> list[Result]:
+        start = time.time()
         log = logs / f"{self.name.replace('/', '-')}.log"
         env = os.environ | {
             "PYTHONPATH": f"{ROOT}/scripts:{ROOT}/selftests:{ROOT}/tests"
@@ -75,7 +78,8 @@ class HostJob:
                     process.send_signal(signal.SIGINT)
                     process.wait()
         output = log.read_text(errors="replace")
-        return [Result(self.name, self.judge(output, process.returncode), output)]
+        tally = self.judge(output, process.returncode)
+        return [Result(self.name, tally, output, time.time() - start)]
 
 
 @dataclass(frozen=True)
@@ -97,6 +101,7 @@ class GuestJob:
             Path(f"{stem}.log").unlink(missing_ok=True)
             Path(f"{stem}.status").unlink(missing_ok=True)
         faults = []
+        start = time.time()
         try:
             argv = ["sh", "-c", RUN_EACH, str(ROOT), *self.files]
             options = guest.Options(self.guest, timeout_s=self.timeout_s)
@@ -108,8 +113,10 @@ class GuestJob:
             log, ended = Path(f"{stem}.log"), Path(f"{stem}.status")
             output = log.read_text(errors="replace") if log.exists() else "never ran"
             status = int(ended.read_text()) if ended.exists() else None
+            end = time.time() if status is None else ended.stat().st_ctime
             tally = verdict.ktap(output, status)
-            results.append(Result(f"{self.guest}:{name}", tally, output))
+            results.append(Result(f"{self.guest}:{name}", tally, output, end - start))
+            start = end
         return results + faults
 
 

@@ -7,7 +7,6 @@ failed.  Each job's output is kept under out/test.
 
 import argparse
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
@@ -43,10 +42,10 @@ def _prepare(jobs: list[suite.Job]) -> None:
         guest.prepare(guest.Options(name))
 
 
-def _report(result: suite.Result, seconds: float) -> None:
+def _report(result: suite.Result) -> None:
     word = "FAIL" if result.tally.failed else "ok"
     counts = f"{result.tally.passed}/{result.tally.passed + result.tally.failed}"
-    print(f"{word:<5} {result.name:<52} {counts:>7} {seconds:4.0f} s")
+    print(f"{word:<5} {result.name:<52} {counts:>7} {result.seconds:4.0f} s")
     if result.tally.failed:
         for line in result.output.splitlines():
             print(f"      | {line}")
@@ -71,19 +70,13 @@ def run(args: argparse.Namespace) -> int:
     logs = args.out.resolve() / "test"
     logs.mkdir(parents=True, exist_ok=True)
     stop = threading.Event()
-
-    def timed(job: suite.Job) -> tuple[list[suite.Result], float]:
-        start = time.monotonic()
-        return job.run(logs, stop), time.monotonic() - start
-
     total = verdict.Tally()
     failures = []
     pool = ThreadPoolExecutor(guest.parallelism())
     try:
-        for future in as_completed([pool.submit(timed, job) for job in jobs]):
-            results, seconds = future.result()
-            for result in results:
-                _report(result, seconds)
+        for future in as_completed([pool.submit(job.run, logs, stop) for job in jobs]):
+            for result in future.result():
+                _report(result)
                 total += result.tally
                 if result.tally.failed:
                     failures.append(result.name)
