@@ -23,7 +23,7 @@ TIERS: dict[str, dict[str, tuple[str, ...]]] = {
         "sanitize": ("sanitize",),
         "full": ("uml",),
     },
-    "soak": {"soak": ("uml",)},
+    "soak": {"soak": ("sanitize", *kernels.QEMU)},
 }
 TIMEOUT_S = {"test": 900, "full": 1800, "soak": 4 * 3600}
 KTAP_FILES = ("selftests/*.py", "tests/guest/*.py")
@@ -88,7 +88,7 @@ class GuestJob:
 
     guest: str
     files: tuple[str, ...]
-    timeout_s: int
+    tier: str
 
     @property
     def name(self) -> str:
@@ -104,8 +104,8 @@ class GuestJob:
         start = time.time()
         try:
             argv = ["sh", "-c", RUN_EACH, str(ROOT), *self.files]
-            options = guest.Options(self.guest, timeout_s=self.timeout_s)
-            guest.run(argv, options, out=out, stop=stop)
+            options = guest.Options(self.guest, timeout_s=TIMEOUT_S[self.tier])
+            guest.run(argv, options, out=out, env={"DCLAB_TIER": self.tier}, stop=stop)
         except LabError as error:
             faults.append(Result(self.name, verdict.Tally(failed=1), str(error)))
         results = []
@@ -147,9 +147,9 @@ def _jobs(tier: str, wanted: Callable[[str], bool]) -> Iterator[Job]:
                 f for f in programs if label in programs[f] and wanted(f"{name}:{f}")
             ]
             if name in kernels.UML:
-                yield from (GuestJob(name, (file,), timeout_s) for file in files)
+                yield from (GuestJob(name, (file,), tier) for file in files)
             elif files:  # An emulated boot is too slow to repeat.
-                yield GuestJob(name, tuple(files), timeout_s)
+                yield GuestJob(name, tuple(files), tier)
     for path in sorted(ROOT.glob(f"tests/{tier}_*.py")):
         if wanted(name := f"tests/{path.name}"):
             argv = (sys.executable, "-m", "unittest", "-v", path.stem)

@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
-# guests: uml qemu sanitize
+# guests: uml qemu sanitize soak
 """Seeded churn: connections begin and end in every way, on a changing network.
 
 Each round makes two namespaces, has two processes run connections across a
@@ -26,9 +26,12 @@ from testbed import DATA, FAR, FAR6, OURS, STOCK, Pair
 
 from dclib import ktap, sockinfo
 
-SEED = int(os.environ.get("CHURN_SEED", 1))
-ROUNDS = int(os.environ.get("CHURN_ROUNDS", 2))
-CONNECTIONS = int(os.environ.get("CHURN_CONNECTIONS", 120))
+# Over its three guests, the soak makes 102,000 connections and 204 reloads.
+SOAK = os.environ.get("DCLAB_TIER") == "soak"
+FIRST_SEEDS = {"sanitize": 1000, "qemu-6.1": 2000, "qemu-6.12": 3000}
+SEED = int(os.environ.get("CHURN_SEED", FIRST_SEEDS.get(os.environ["DCLAB_GUEST"], 1)))
+ROUNDS = int(os.environ.get("CHURN_ROUNDS", 68 if SOAK else 2))
+CONNECTIONS = int(os.environ.get("CHURN_CONNECTIONS", 500 if SOAK else 120))
 WORKERS = 2
 AT_ONCE = 24  # connections a worker
 CHANGE_EVERY = 12  # connections

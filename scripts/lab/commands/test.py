@@ -10,7 +10,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
-from lab import LabError, deps, guest, suite, verdict
+from lab import LabError, deps, guest, progress, suite, verdict
 
 NEEDS = (
     "archive",
@@ -74,12 +74,15 @@ def run(args: argparse.Namespace) -> int:
     failures = []
     pool = ThreadPoolExecutor(guest.parallelism())
     try:
-        for future in as_completed([pool.submit(job.run, logs, stop) for job in jobs]):
-            for result in future.result():
-                _report(result)
-                total += result.tally
-                if result.tally.failed:
-                    failures.append(result.name)
+        futures = [pool.submit(job.run, logs, stop) for job in jobs]
+        with progress.step("testing") as step:
+            for count, future in enumerate(as_completed(futures), 1):
+                step.detail = f"{count} of {len(jobs)} jobs done"
+                for result in future.result():
+                    _report(result)
+                    total += result.tally
+                    if result.tally.failed:
+                        failures.append(result.name)
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)

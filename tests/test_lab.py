@@ -1,0 +1,146 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The lab must not mistake a broken run for a good one."""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+from unittest import mock
+
+from lab import ROOT, LabError, archive, cache, deps, guest, kernels, suite, verdict
+from lab.verdict import Tally
+
+
+class Verdicts(unittest.TestCase):
+    def test_ktap(self):
+        for output, status, expected in [
+            ("1..2\nok 1 a\nok 2 b\n", 0, Tally(2, 0)),
+            ("1..2\nok 1 a\nnot ok 2 b\n", 1, Tally(1, 1)),
+            ("1..2\nok 1 a\nok 2 b # SKIP no reason\n", 0, Tally(1, 1)),
+            ("1..3\nok 1 a\n# ok 2 b\n", None, Tally(1, 2)),
+            ("1..1\nok 1 a\n", 139, Tally(1, 1)),
+            ("ok 1 a\n", 0, Tally(1, 1)),
+            ("1..0\n", 0, Tally(0, 1)),
+            ("", 0, Tally(0, 1)),
+        ]:
+            with self.subTest(output):
+                self.assertEqual(verdict.ktap(output, status), expected)
+
+    def test_unittest(self):
+        for output, status, expected in [
+            ("Ran 3 tests in 0.1s\n\nOK\n", 0, Tally(3, 0)),
+            ("Ran 3 tests in 0.1s\n\nOK (skipped=1)\n", 0, Tally(2, 1)),
+            ("Ran 3 tests in 0.1s\n\nFAILED (failures=1, errors=1)\n", 1, Tally(1, 2)),
+            ("Ran 0 tests in 0.0s\n\nOK\n", 0, Tally(0, 1)),
+            ("Segmentation fault\n", 139, Tally(0, 1)),
+        ]:
+            with self.subTest(output):
+                self.assertEqual(verdict.unittest(output, status), expected)
+
+
+class InFolder(unittest.TestCase):
+    def setUp(self):
+        name = self.enterContext(tempfile.TemporaryDirectory(suffix=" odd, name"))
+        self.folder = Path(name)
+
+
+class Setup(InFolder):
+    def test_misspelt_guest_is_refused(self):
+        path = self.folder / "test.py"
+        path.write_text("#!/usr/bin/python3\n# guests: uml quemu\n")
+        self.assertRaisesRegex(LabError, "takes any of", suite.labels, path)
+
+    def test_interrupted_cache_entry_is_not_used(self):
+        def interrupted(path):
+            (path / "half").touch()
+            raise KeyboardInterrupt
+
+        with (
+            tempfile.TemporaryDirectory() as name,
+            mock.patch.dict(os.environ, DCLAB_CACHE=name),
+        ):
+            self.assertRaises(KeyboardInterrupt, cache.entry, "x", interrupted)
+            path = cache.entry("x", lambda path: (path / "whole").touch())
+            self.assertEqual(cache.entry("x", interrupted), path)
+            self.assertEqual([p.name for p in path.glob("[!.]*")], ["whole"])
+
+    def test_missing_package_is_installed_on_debian_and_named_elsewhere(self):
+        self.enterContext(mock.patch.dict(deps.NEEDS, odd="dpkg absent-from-here"))
+        install = self.enterContext(mock.patch.object(deps, "_install"))
+        system = self.enterContext(mock.patch("platform.freedesktop_os_release"))
+        system.return_value = {"ID": "other"}
+        self.assertRaisesRegex(LabError, ": absent-from-here$", deps.need, "odd")
+        system.return_value = {"ID": "debian"}
+        deps.need("odd")
+        install.assert_called_once_with(["absent-from-here"])
+
+
+class Guests(InFolder):
+    def shell(self, script, **options):
+        with tempfile.TemporaryFile() as output:
+            status = guest.run(
+                ["sh", "-c", script],
+                guest.Options(**options),
+                out=self.folder / "out",
+                output=output,
+            )
+            output.seek(0)
+            return status, output.read().decode()
+
+    def test_only_status_output_and_one_folder_come_back(self):
+        script = f"cd {shlex.quote(str(self.folder))} && touch lost out/kept"
+        self.assertEqual(self.shell(f"{script} && echo hi && exit 7"), (7, "hi\n"))
+        self.assertEqual({p.name for p in self.folder.rglob("*")}, {"out", "kept"})
+
+    def test_kernel_warning_fails(self):
+        with self.assertRaisesRegex(LabError, "(?s)fault.*WARNING: staged"):
+            self.shell("echo WARNING: staged >/dev/kmsg")
+
+    def test_hang_fails(self):
+        with self.assertRaisesRegex(LabError, "hung"):
+            self.shell("sleep infinity", timeout_s=1)
+
+    def test_missing_verdict_fails(self):
+        with self.assertRaisesRegex(LabError, "without a verdict"):
+            self.shell(f"{archive.busybox()} poweroff -f")
+
+    def test_jobs_come_back_in_order(self):
+        self.assertEqual(guest.map_jobs(abs, [-3, 1, -2]), [3, 1, 2])
+
+    def test_interrupt_ends_the_guest(self):
+        argv = [ROOT / "scripts/dclab", "run", "--out", self.folder, "--"]
+        argv += ["sh", "-c", "echo up; sleep infinity"]
+        with subprocess.Popen(
+            argv,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        ) as lab:
+            self.assertEqual(lab.stdout.readline(), b"up\n")
+            children = ["pgrep", "--parent", str(lab.pid)]
+            machine = int(subprocess.check_output(children))
+            lab.send_signal(signal.SIGINT)
+        self.assertEqual(lab.returncode, 130)
+        self.assertRaises(ProcessLookupError, os.kill, machine, 0)
+        self.assertEqual(list(self.folder.iterdir()), [])
+
+    def test_selftests_run_under_make_and_under_the_kernels_runner(self):
+        test = "lossy_incast.py"
+        tree = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        make = ["make", "-s", "-C", str(ROOT / "selftests")]
+        install = [*make, "install", f"INSTALL_PATH={tree}", f"KSRC={kernels.source()}"]
+        guest.prepare(guest.Options())
+        for _ in range(2):
+            subprocess.run(install, check=True)
+        listed = (tree / "kselftest-list.txt").read_text().split()
+        self.assertEqual(len(listed), len(list(ROOT.glob("selftests/*.py"))))
+        status, output = self.shell(
+            f"{shlex.join(make)} run_tests TEST_PROGS={test} && "
+            f"PATH=/usr/sbin:/usr/bin {tree}/run_kselftest.sh -t dctcp-ext:{test}"
+        )
+        passes = re.findall(f"^ok 1 selftests: dctcp-ext: {test}$", output, re.M)
+        self.assertEqual((status, len(passes)), (0, 2), output)
