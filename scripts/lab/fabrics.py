@@ -13,9 +13,9 @@ from dclib.port import FRAME
 from dclib.stacks import STACKS
 from lab import LabError, units
 
-# Enough for fattree:k=16, which takes a guest minutes to build.
-MAX_NAMESPACES = 1400
-MAX_LINKS = 3100  # of hosts and between switches
+# Enough for fattree:k=12.  Beyond, building takes a guest many minutes.
+MAX_LINKS = 1300  # of hosts and between switches
+MAX_ROUTES = 20_000  # from each switch to each rack
 
 LEAST_BUFFER = 4 * FRAME
 
@@ -30,9 +30,10 @@ def parse(spec: str) -> topo.Topology:
 def bootable(spec: str) -> topo.Topology:
     """Parse a topology, and refuse one that is too large for a guest."""
     topology = parse(spec)
+    racks = sum(1 for switch in topology.switches if switch.hosts)
     for what, count, most in (
-        ("namespaces", topology.host_count + len(topology.switches), MAX_NAMESPACES),
         ("links", topology.host_count + topology.link_count, MAX_LINKS),
+        ("routes", racks * len(topology.switches), MAX_ROUTES),
     ):
         if count > most:
             raise LabError(

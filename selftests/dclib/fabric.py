@@ -155,7 +155,7 @@ class Fabric:
 
     @contextlib.contextmanager
     def failure(self, switch: Switch, far: Switch | None = None) -> Iterator[None]:
-        """Cut the link between two switches, or all of one switch's, meanwhile.
+        """Cut the link between two switches, or cut one off the rest, meanwhile.
 
         Packets on the link are lost. All routes then change at once.
         """

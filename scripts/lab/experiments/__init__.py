@@ -130,7 +130,7 @@ def plot_cdf(axes: Any, times_us: Sequence[float], stack: str) -> None:
     ms = sorted(us / 1000 for us in times_us)
     shares = [(i + 1) / len(ms) for i in range(len(ms))]
     axes.step(ms, shares, where="post", **report.style(stack))
-    axes.set(xscale="log", xlabel="completion time (ms)", ylabel="share done")
+    axes.set(xlabel="completion time (ms)", ylabel="share done")
 
 
 def plot_bars(axes: Any, groups: Mapping[str, Mapping[str, float | None]]) -> None:

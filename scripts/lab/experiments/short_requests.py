@@ -63,3 +63,5 @@ def run(args: argparse.Namespace) -> None:
             experiments.plot_cdf(axes, row["times_us"], row["stack"])
         axes.plot(1, 0.5, "k<", label="paper: DCTCP")
         axes.plot(19, 0.5, "kx", label="paper: TCP")
+        axes.set_xscale("log", base=2)
+        axes.xaxis.set_major_formatter("{x:g}")

@@ -162,4 +162,6 @@ def run(args: argparse.Namespace) -> None:
             }
             experiments.plot_bars(axes, groups)
             axes.set(yscale="log", ylabel=f"{rank} (ms)")
+            axes.set_ylim(bottom=0.1)
+            axes.yaxis.set_major_formatter("{x:g}")
             axes.set_title(spec, fontsize="medium")

@@ -1,0 +1,80 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""dclab topo, shell and experiment, as a user runs them."""
+
+import json
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+from lab import ROOT
+
+
+class Command(unittest.TestCase):
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+
+    def dclab(self, *argv, status=0, stdin=""):
+        done = subprocess.run(
+            [ROOT / "scripts/dclab", *argv],
+            cwd=self.folder,
+            input=stdin,
+            capture_output=True,
+            text=True,
+        )
+        self.assertEqual(done.returncode, status, done.stderr)
+        self.assertNotIn("Traceback", done.stderr)
+        return done
+
+
+class Topo(Command):
+    def test_topo__prints_the_same_as_text_and_as_json(self):
+        spec = "longhop:d=5,m=9"
+        found = json.loads(self.dclab("topo", spec, "--json").stdout)
+        lines = self.dclab("topo", spec).stdout.splitlines()
+        text = dict(line.split(maxsplit=1) for line in lines)
+        published = {"links": 144, "bisection": 48, "mean_distance": 1.6875}
+        for name, value in published.items():
+            self.assertEqual((found[name], text[name]), (value, str(value)))
+
+    def test_topo__draws_every_link(self):
+        self.dclab("topo", "fattree:k=4", "--picture", "tree.svg")
+        picture = (self.folder / "tree.svg").read_text()
+        self.assertEqual(picture.count('class="edge"'), 32 + 16)
+
+
+class Refusals(Command):
+    def test_refusal__names_the_cause_and_makes_nothing(self):
+        for line, message in {
+            "topo fattree:k=3": "k must be even",
+            "topo fattree:k=48 --picture x.svg": "too many to draw",
+            "topo star --picture x.doc": "ends in .svg",
+            "shell fattree:q=4": "unknown key 'q'",
+            "shell fattree:k=48 -- true": "too large to boot",
+            "shell longhop:d=8,m=8": "65536 routes",
+            "shell star --threshold 1mb": "below --buffer",
+            "experiment permutation --fabric star:hosts=9999": "too large to boot",
+            "experiment web-search --sizes absent": "absent",
+        }.items():
+            with self.subTest(line):
+                self.assertIn(message, self.dclab(*line.split(), status=1).stderr)
+                self.assertEqual(list(self.folder.iterdir()), [])
+
+
+class Shell(Command):
+    def test_shell__runs_a_command_among_named_namespaces(self):
+        script = """
+            ip netns list | wc -l
+            ip netns exec 10.0.1.2 sysctl -n net.ipv4.tcp_congestion_control
+            ip netns exec 10.0.1.2 traceroute -n 10.2.0.3 | awk 'NR > 1 { print $2 }'
+            exit 3
+        """
+        argv = "fattree:k=4", "--rate", "10gbit", "--", "sh", "-c", script
+        self.assertEqual(
+            " ".join(self.dclab("shell", *argv, status=3).stdout.split()),
+            "36 dctcp_ext 10.0.1.1 10.0.2.1 10.4.1.2 10.2.2.1 10.2.0.1 10.2.0.3",
+        )
+
+    def test_shell__reads_a_script(self):
+        script = "ip netns exec 10.0.0.2 ping -c 1 fd00::3"
+        self.assertIn("1 received", self.dclab("shell", "star", stdin=script).stdout)
