@@ -78,3 +78,16 @@ class Shell(Command):
     def test_shell__reads_a_script(self):
         script = "ip netns exec 10.0.0.2 ping -c 1 fd00::3"
         self.assertIn("1 received", self.dclab("shell", "star", stdin=script).stdout)
+
+    def test_shell__routes_around_a_port_that_is_set_down(self):
+        script = """
+            spines() { sleep 1; ip -n 10.0.0.1 route show 10.0.1.0/24 | grep -c via; }
+            spines
+            ip -n 10.0.2.1 link set swp1 down
+            spines
+            ip netns exec 10.0.0.2 traceroute -n 10.0.1.2 | awk '$1 == 2 { print $2 }'
+            ip -n 10.0.2.1 link set swp1 up
+            spines
+        """
+        done = self.dclab("shell", "clos:leaves=2,spines=2", stdin=script)
+        self.assertEqual(done.stdout.split(), ["2", "1", "10.0.3.1", "2"])

@@ -15,6 +15,7 @@ import contextlib
 import errno
 import random
 import resource
+import socket
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -25,7 +26,7 @@ from . import routing
 from .netns import Netns
 from .port import Port, Queue, bucket
 from .rtnl import Address, Device, Rtnl
-from .topo import Link, Topology, link_between
+from .topo import Link, Topology
 
 __all__ = ["Fabric", "Host", "Port", "Queue", "Switch", "SwitchPort"]
 
@@ -52,6 +53,9 @@ class SwitchPort:
     @property
     def ns(self) -> Netns:
         return self.switch.ns
+
+    def is_up(self) -> bool:
+        return self.switch.rtnl.is_up(self.index)
 
     def backlog(self) -> int:
         """Bytes queued now. This is cheap enough to sample."""
@@ -116,8 +120,7 @@ class Fabric:
         self._random = random.Random(seed)
         self._named = named
         self._cable_ends: list[Device] = []
-        self._trunks: dict[Link, tuple[Device, Device]] = {}
-        self._failed: set[Link] = set()
+        self._trunks: dict[Link, tuple[SwitchPort, SwitchPort]] = {}
         self._cleanup = contextlib.ExitStack()
         try:
             self._build()
@@ -159,33 +162,47 @@ class Fabric:
 
         Packets on the link are lost. All routes then change at once.
         """
-        one = self.switches.index(switch)
-        others = [self.switches.index(far)] if far else self.topology.neighbours(one)
-        links = {link_between(one, other) for other in others} - self._failed
-        if not links <= self._trunks.keys():
-            raise ValueError(f"{switch.addr} has no link to that switch")
-        self._set_links(links, up=False)
+        if far and far.addr not in switch.ports:
+            raise ValueError(f"{switch.addr} has no link to {far.addr}")
+        others = [far] if far else self.switches
+        ports = [switch.ports[s.addr] for s in others if s.addr in switch.ports]
+        ports = [port for port in ports if port.is_up()]
         try:
+            self._set_ports(ports, up=False)
             yield
         finally:
-            self._set_links(links, up=True)
+            self._set_ports(ports, up=True)
 
-    def _set_links(self, links: set[Link], *, up: bool) -> None:
-        failed = self._failed - links if up else self._failed | links
+    def _set_ports(self, ports: list[SwitchPort], *, up: bool) -> None:
+        for port in ports:
+            port.switch.rtnl.set_link(port.index, up=up)
+        self.reroute()
+
+    def reroute(self) -> None:
+        """Do a routing protocol's work: avoid the switch ports that are down."""
+        failed = {
+            link
+            for link, ports in self._trunks.items()
+            if not all(port.is_up() for port in ports)
+        }
         tables = self.topology.tables(failed)
-        self._failed = failed
-        for link in links:
-            for end in self._trunks[link]:
-                self._cables.set_link(end.index, up=up)
         for switch, table in zip(self.switches, tables, strict=True):
             self._router(switch).update(table)
+
+    def link_events(self) -> socket.socket:
+        """A socket that becomes readable when any link goes down or comes up."""
+        return self._cables.link_events()
 
     def _addresses(self, node: Node) -> list[Address]:
         addr = IPv4Address(node.addr)
         return [addr, routing.to_ipv6(addr)] if self.ipv6 else [addr]
 
     def _router(self, switch: Switch) -> routing.Router:
-        devs = {IPv4Address(far): port.dev for far, port in switch.ports.items()}
+        devs = {
+            IPv4Address(far): port.dev
+            for far, port in switch.ports.items()
+            if port.is_up()
+        }
         return routing.Router(switch.ns, self.topology, devs, self.ipv6)
 
     def _namespace(self, label: str, *, ipv6: bool) -> tuple[Netns, Rtnl]:
@@ -250,7 +267,7 @@ class Fabric:
                 f"action mirred egress redirect dev {self._cable_ends[number ^ 1].name}"
             )
 
-    def _add_port(self, switch: Switch, far: Node) -> Device:
+    def _add_port(self, switch: Switch, far: Node) -> SwitchPort:
         number = len(switch.ports)
         port = SwitchPort(switch, f"swp{number}", _FIRST_INDEX + number)
         switch.ports[far.addr] = port
@@ -262,7 +279,7 @@ class Fabric:
             self._cables.add_delay(end.index, delay_ns, self._jitter_ns, rate, seed)
         else:
             self._cables.add_delay(end.index, delay_ns)
-        return end
+        return port
 
     def _add_host(self, host: Host) -> None:
         self.hosts.append(host)

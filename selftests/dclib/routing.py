@@ -49,19 +49,23 @@ def enable(ns: Netns, ipv6: bool, hash_seed: int) -> None:
 class Router:
     ns: Netns
     topology: Topology
-    devs: dict[IPv4Address, str]  # by the address at the far end
+    devs: dict[IPv4Address, str]  # those that are up, by the address at the far end
     ipv6: bool
 
     def install(self, table: Table, queues: list[str]) -> None:
         """Add all the routes. The ports' tc commands share our run of tc."""
         self.ns.batch("tc", [*queues, *self._suffix_marks(table)])
         for version in self._versions:
-            routes = [*self._neighbours(version), *self._prefixes(table, version)]
-            self.ns.batch(f"ip -{version}", [*routes, *self._suffixes(table, version)])
+            rules = [
+                f"rule add priority {_SUFFIX_PRIORITY} fwmark {mark}/0xff "
+                f"table {_SUFFIX_TABLES + mark}"
+                for mark in _by_mark(table)
+            ]
+            self.ns.batch(f"ip -{version}", [*self._routes(table, version), *rules])
 
     def update(self, table: Table) -> None:
         for version in self._versions:
-            self.ns.batch(f"ip -{version}", self._prefixes(table, version))
+            self.ns.batch(f"ip -{version}", self._routes(table, version))
 
     @property
     def _versions(self) -> tuple[int, ...]:
@@ -72,11 +76,12 @@ class Router:
         gateway = addr if version == 4 else to_ipv6(addr)
         return f"via {gateway} dev {self.devs[addr]} onlink"
 
-    def _neighbours(self, version: int) -> Iterator[str]:
+    def _routes(self, table: Table, version: int) -> Iterator[str]:
         for addr, dev in self.devs.items():
-            yield f"route add {addr if version == 4 else to_ipv6(addr)} dev {dev}"
-
-    def _prefixes(self, table: Table, version: int) -> Iterator[str]:
+            yield f"route replace {addr if version == 4 else to_ipv6(addr)} dev {dev}"
+        for mark, switch in _by_mark(table).items():
+            via = self._via(switch, version)
+            yield f"route replace default {via} table {_SUFFIX_TABLES + mark}"
         for prefix, switches in table.prefixes.items():
             hops = " ".join(f"nexthop {self._via(s, version)}" for s in switches)
             kind = "unicast" if hops else "unreachable"
@@ -97,15 +102,11 @@ class Router:
                     f"action skbedit mark {suffix}"
                 )
 
-    def _suffixes(self, table: Table, version: int) -> Iterator[str]:
-        if not table.suffixes:
-            return
-        # The switch's own packets, such as ICMP errors, have mark 0.
-        first = next(iter(table.suffixes.values()))
-        for mark, switch in (table.suffixes | {0: first}).items():
-            lookup = f"table {_SUFFIX_TABLES + mark}"
-            yield f"route add default {self._via(switch, version)} {lookup}"
-            yield f"rule add priority {_SUFFIX_PRIORITY} fwmark {mark}/0xff {lookup}"
+
+def _by_mark(table: Table) -> dict[int, int]:
+    """The suffixes, and mark 0 for the switch's own packets, such as ICMP errors."""
+    suffixes = table.suffixes
+    return suffixes and suffixes | {0: suffixes[min(suffixes)]}
 
 
 def _prefix(prefix: IPv4Network, version: int) -> str:

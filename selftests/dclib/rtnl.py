@@ -16,14 +16,15 @@ from .netns import Netns
 
 Address = IPv4Address | IPv6Address
 
-_RTM_NEWLINK, _RTM_SETLINK, _RTM_NEWADDR, _RTM_NEWROUTE = 16, 19, 20, 24
-_RTM_NEWQDISC, _RTM_GETQDISC = 36, 38
+_RTM_NEWLINK, _RTM_GETLINK, _RTM_SETLINK = 16, 18, 19
+_RTM_NEWADDR, _RTM_NEWROUTE, _RTM_NEWQDISC, _RTM_GETQDISC = 20, 24, 36, 38
 _NLMSG_ERROR = 2
 _NLM_F_REQUEST, _NLM_F_ACK, _NLM_F_ECHO = 1, 4, 8
 _NLM_F_REPLACE, _NLM_F_CREATE = 0x100, 0x400
 _IFF_UP, _IFF_NOARP = 1, 0x80
 _TC_H_ROOT = 0xFFFFFFFF
 _HEADER = struct.Struct("IHHII")
+_IFINFOMSG = struct.Struct("4xiII")
 _TCMSG = struct.Struct("4xiIII")
 
 # Without ARP a device sends to its own address. If all have the same one,
@@ -48,10 +49,6 @@ def _attrs(attributes: dict[int, bytes | int | str]) -> bytes:
 
 def _family(addr: Address) -> int:
     return socket.AF_INET if addr.version == 4 else socket.AF_INET6
-
-
-def _ifinfomsg(index: int, flags: int, change: int) -> bytes:
-    return struct.pack("4xiII", index, flags, change)
 
 
 def _metrics(options: str) -> bytes:
@@ -108,7 +105,7 @@ class Rtnl:
         info_kind, info_data, veth_info_peer = 1, 2, 1
 
         def end(device: Device, flags: int, gso: bool) -> bytes:
-            message = _ifinfomsg(device.index, flags, flags)
+            message = _IFINFOMSG.pack(device.index, flags, flags)
             message += _attrs({ifname: device.name, address: _MAC})
             return message if gso else message + _attrs({gso_max_segs: 1})
 
@@ -119,8 +116,19 @@ class Rtnl:
             self._put(_RTM_NEWLINK, near + _attrs({linkinfo: info}))
 
     def set_link(self, index: int, *, up: bool) -> None:
-        body = _ifinfomsg(index, _IFF_UP if up else 0, _IFF_UP)
+        body = _IFINFOMSG.pack(index, _IFF_UP if up else 0, _IFF_UP)
         self._request(_RTM_SETLINK, body, _NLM_F_ACK)
+
+    def is_up(self, index: int) -> bool:
+        reply = self._request(_RTM_GETLINK, _IFINFOMSG.pack(index, 0, 0), 0)
+        return bool(_IFINFOMSG.unpack_from(reply)[1] & _IFF_UP)
+
+    def link_events(self) -> socket.socket:
+        """Use this connection, from now on, only to hear of changes to links."""
+        sol_netlink, add_membership, rtnlgrp_link = 270, 1, 1
+        self._sock.setsockopt(sol_netlink, add_membership, rtnlgrp_link)
+        self._sock.setblocking(False)
+        return self._sock
 
     def add_address(self, index: int, addr: Address) -> None:
         ifa_local, ifa_f_nodad = 2, 2

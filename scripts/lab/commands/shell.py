@@ -2,7 +2,8 @@
 """Give a shell, or run a command, in a guest with a fabric up.
 
 Each host and switch is a namespace that is named by its IPv4 address.  Host
-10.a.b.c is also fd00:0:a:b::c.  "dclab topo --help" describes SPEC.
+10.a.b.c is also fd00:0:a:b::c.  "dclab topo --help" describes SPEC.  If you set
+a switch port down, ECMP routes move off its link.
 
     dclab shell fattree:k=4 -- ip netns exec 10.0.1.2 traceroute -n 10.2.0.3
 
@@ -11,12 +12,18 @@ terminal runs in real time, in which the guest cannot keep up with a fast link.
 """
 
 import argparse
+import contextlib
 import json
 import os
+import select
 import signal
+import socket
 import subprocess
 import sys
 
+from dclib import topo
+from dclib.fabric import Fabric
+from dclib.netns import CommandError
 from dclib.stacks import STACKS
 from lab import ROOT, deps, fabrics, guest, report, units
 
@@ -53,17 +60,36 @@ def run(args: argparse.Namespace) -> int:
     )
 
 
+def _reroute_until_exit(fabric: Fabric, events: socket.socket, pid: int) -> None:
+    exited = os.pidfd_open(pid)
+    while exited not in select.select([events, exited], [], [])[0]:
+        with contextlib.suppress(OSError):  # until none is left
+            while events.recv(1):
+                pass
+        try:
+            fabric.reroute()
+        except CommandError:
+            # A port that went down meanwhile has left an event, and gets a new try.
+            if not select.select([events], [], [], 0.01)[0]:
+                raise
+        except topo.SpecError as error:
+            print(f"dclab: {error}", file=sys.stderr)
+
+
 def _in_guest(job: str, *command: str) -> int:
     if os.isatty(0):
         print("Building the fabric. 'ip netns' will list its hosts and switches.")
-    with fabrics.build(json.loads(job), ipv6=True, named=True):
+    with fabrics.build(json.loads(job), ipv6=True, named=True) as fabric:
+        events = fabric.link_events()
         # Ctrl-C is for the command.  A handler, unlike SIG_IGN, is not inherited.
         signal.signal(signal.SIGINT, lambda *_: None)
         try:
-            status = subprocess.call(command or ["bash", "--norc"])
+            child = subprocess.Popen(command or ["bash", "--norc"])
         except OSError as error:
             print(f"dclab: {command[0]}: {error.strerror}", file=sys.stderr)
             return 127
+        _reroute_until_exit(fabric, events, child.pid)
+        status = child.wait()
         return status if status >= 0 else 128 - status
 
 
