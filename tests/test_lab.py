@@ -144,3 +144,13 @@ class Guests(InFolder):
         )
         passes = re.findall(f"^ok 1 selftests: dctcp-ext: {test}$", output, re.M)
         self.assertEqual((status, len(passes)), (0, 2), output)
+
+
+class Manual(unittest.TestCase):
+    def test_each_hazard_names_a_case_that_exists(self):
+        files = (path for pattern in suite.KTAP_FILES for path in ROOT.glob(pattern))
+        source = "".join(path.read_text() for path in files)
+        page = (ROOT / "Documentation/safety.rst").read_text()
+        names = re.findall(r"``(\w+__\w*)``", page)
+        self.assertTrue(names)
+        self.assertEqual([n for n in names if f"def test_{n}" not in source], [])
