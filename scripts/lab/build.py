@@ -62,7 +62,8 @@ def _kbuild(kernel: kernels.Kernel, tree: Path, *options: str) -> None:
         )
         # modpost, objtool and sparse complain without failing.
         if re.search("warning:|error:", output, re.IGNORECASE):
-            raise LabError(f"warnings from the build for {kernel.release}:\n{output}")
+            lines = dict.fromkeys(output.replace(f"{tree}/", "").splitlines())
+            raise LabError("\n".join([f"building for {kernel.release}:", *lines]))
 
 
 def _install(kernel: kernels.Kernel, tree: Path, prefix: Path) -> None:

@@ -12,7 +12,7 @@ import re
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -230,7 +230,7 @@ def qdisc(kind: str, marking: bool) -> Figures:
     return {"instructions": total / PACKETS, "marked": marks / (2 * PACKETS)}
 
 
-def measure(job: list[Any]) -> Figures:
+def measure(job: Sequence[Any]) -> Figures:
     """Call the function of this module that job[0] names, with the rest."""
     function: Callable[..., Figures] = globals()[job[0]]
     return function(*job[1:])

@@ -208,6 +208,7 @@ def run(
         }
         if terminal:
             variables["terminal"] = "/dev/tty1" if kernel.is_uml else "/dev/ttyS1"
+            variables["size"] = "cols {} rows {}".format(*os.get_terminal_size(1))
         _write_scripts(
             session, argv, variables, _environment(options, session) | (env or {})
         )

@@ -32,8 +32,10 @@ find_leaks() {
 
 if set_up && cd "$cwd"; then
 	if [ -n "$terminal" ]; then
-		# shellcheck disable=SC2094
-		setsid -cw "$@" <"$terminal" >"$terminal" 2>&1
+		exec <>"$terminal" >&0 2>&0
+		# shellcheck disable=SC2086
+		stty $size
+		setsid -cw "$@"
 	else
 		"$@" <"$session/stdin" >>"$session/stdout" 2>>"$session/stderr"
 	fi

@@ -2,6 +2,7 @@
 """The linters.  Each raises LabError with its findings."""
 
 import os
+import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
@@ -44,7 +45,18 @@ def _silent(*argv: str | Path) -> None:
 def _checkpatch() -> None:
     tool = kernels.source() / "scripts/checkpatch.pl"
     options = ("--strict", "--max-line-length=80", "--show-types", "--terse")
-    _silent(tool, "--no-tree", "--no-summary", *options, "--file", *_files(*C))
+    done = subprocess.run(
+        [tool, "--no-tree", "--no-summary", *options, "--file", *_files(*C)],
+        cwd=ROOT,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        check=False,
+    )
+    # Outside the kernel's tree, it takes the kernel's own names for ours.
+    lines = done.stdout.splitlines()
+    if findings := [line for line in lines if "CamelCase: <Qdisc" not in line]:
+        raise LabError("\n".join(findings))
 
 
 def _warnings() -> None:

@@ -94,7 +94,7 @@ def run(args: argparse.Namespace) -> int:
         {
             "kernel": kernels.get(GUEST).release,
             "guest": METHOD,
-            "results": [{"job": job, **found} for job, found in results.items()],
+            "results": [{"job": job, "figures": found} for job, found in results.items()],
         },
     )
     return 0
