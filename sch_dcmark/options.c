@@ -200,16 +200,18 @@ static void dcmark_set_defaults(struct nlattr **tb, struct dcmark_config *cfg,
 	}
 }
 
-/* The least K above rate * rtt / 7 keeps the link busy (RFC 8257, section
- * 3.1). On a short path that is under the two packets which one ACK releases,
- * so they are the floor. The product is at most 1.25e11 * 1e6, below 2^57.
+/* K must be above rate * rtt / 7 (RFC 8257, section 3.1), but that is for
+ * senders with no bursts. Two Linux flows lose up to 14% of the link there, and
+ * under 2% at rate * rtt / 3. On a short path that can be less than the two
+ * packets which an ACK releases, so the floor is such a burst from two flows.
+ * The product is at most 1.25e11 * 1e6, which is below 2^57.
  */
 static void dcmark_derive_threshold(struct dcmark_config *cfg, u32 mtu)
 {
-	u64 k = div_u64(cfg->rate * cfg->rtt_us, 7 * USEC_PER_SEC) + 1;
+	u64 k = div_u64(cfg->rate * cfg->rtt_us, 3 * USEC_PER_SEC);
 
 	cfg->threshold.unit = DCMARK_BYTES;
-	cfg->threshold.value = min_t(u64, max(k, 2ULL * mtu), U32_MAX);
+	cfg->threshold.value = min_t(u64, max(k, 4ULL * mtu), U32_MAX);
 }
 
 /* Is @size beyond any queue that @limit allows? A number of packets is never

@@ -195,16 +195,16 @@ def test_add__warns_when_full_packets_are_never_marked():
 
 def test_threshold__follows_rate_and_rtt_until_it_is_set():
     steps = {
-        "rate 10gbit rtt 140us": 25001,  # the least above rate * rtt / 7
-        "rate 20gbit": 50001,
-        "rtt 70us": 25001,
-        "limit 1mb": 25001,
-        "rate 100mbit": 3028,  # two full frames
+        "rate 10gbit rtt 60us": 25000,  # rate * rtt / 3
+        "rate 20gbit": 50000,
+        "rtt 30us": 25000,
+        "limit 1mb": 25000,
+        "rate 100mbit": 6056,  # four full frames
         "threshold 9000": 9000,
         "rate 10gbit": 9000,
-        "rtt 140us": 25001,
-        "rtt 0": 25001,
-        "rate 1gbit": 25001,
+        "rtt 60us": 25000,
+        "rtt 0": 25000,
+        "rate 1gbit": 25000,
         "rtt 1ms threshold 5000": 5000,
     }
     with lone_wire() as wire:

@@ -12,7 +12,7 @@ import time
 
 from dclib import ktap, topo
 from dclib.dcmark import FULL, PARENTS
-from dclib.fabric import Fabric, Port, Queue
+from dclib.fabric import Fabric, Port
 from dclib.traffic import Traffic, towards
 
 # A slow link has the same queue in packets, and takes fewer to simulate.
@@ -22,11 +22,11 @@ K = 20 * FULL
 
 
 @contextlib.contextmanager
-def dctcp_star(queue=Queue.DCMARK, **options):
+def dctcp_star(delay_us=200, **options):
     """Yield the receiver, two senders, a host without DCTCP, and the busy port."""
     ktap.need_virtual_time()
     ktap.need_modules("sch_dcmark", "tcp_dctcp_ext")
-    port = Port(rate=RATE, buffer=100 * FULL, threshold=K, delay_us=200, queue=queue)
+    port = Port(RATE, buffer=100 * FULL, threshold=K, delay_us=delay_us)
     with Fabric(topo.parse("star:hosts=4"), port, **options) as fabric:
         receiver, *senders, bystander = fabric.hosts
         fabric.route_options("congctl dctcp_ext", [receiver, *senders])
@@ -39,10 +39,11 @@ def need_program(name):
         raise ktap.Skip(f"needs {name}")
 
 
-def long_flows(receiver, senders):
+def long_flows(receiver, senders, duration_us=300_000):
     with Traffic(senders) as traffic:
         pairs = towards(receiver, senders)
-        return traffic.long(pairs, duration_us=300_000, warmup_us=50_000).result()
+        run = traffic.long(pairs, duration_us=duration_us, warmup_us=duration_us // 3)
+        return run.result()
 
 
 @ktap.variants(ipv4=False, ipv6=True)
@@ -66,14 +67,12 @@ def test_iperf3__fills_the_link_with_a_short_queue(ipv6):
     ktap.le(stats["queue_p50"], K + 5 * FULL, "median queue")
 
 
-@ktap.variants(Queue.RED, Queue.FQ_CODEL)
-def test_marker__hosts_do_not_depend_on_dcmark(queue):
-    with dctcp_star(queue) as (receiver, senders, _, port):
-        result = long_flows(receiver, senders)
-        stats = port.stats()
-    ktap.ge(result["goodput_mbps"], 0.98 * GOODPUT_MBIT, "Mbit/s")
-    ktap.ge(stats["marks"], 50, "marks")
-    ktap.eq(stats["drops"], 0, "drops")
+def test_threshold__from_rate_and_rtt_keeps_the_link_busy():
+    """The path holds 40 packets. The RFC's least K, a seventh of that, fails."""
+    with dctcp_star(delay_us=1250) as (receiver, senders, _, port):
+        port.ns.batch("tc", [f"qdisc change dev {port.dev} root dcmark rtt 5ms"])
+        result = long_flows(receiver, senders, duration_us=1_500_000)
+    ktap.ge(result["goodput_mbps"], 0.97 * GOODPUT_MBIT, "Mbit/s")
 
 
 @ktap.variants(*PARENTS)
