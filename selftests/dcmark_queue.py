@@ -164,6 +164,15 @@ def test_gso__bundle_above_the_limit_is_split():
         ktap.eq([got.size for got in wire.release()], [1000] * 8, "sizes")
 
 
+def test_gso__bundle_that_cannot_be_split_is_counted():
+    bundle = bytearray(frame(1000, segments=5))
+    bundle[bundle.index(b"\x50\x10")] = 0x40  # a TCP header shorter than any can be
+    with lone_wire() as wire:
+        wire.hold("split_gso")
+        ktap.eq(wire.send(bundle), 0, "bundles taken")
+        expect_drops(wire, drops_gso=1)
+
+
 def test_stats__histogram_in_packets():
     with lone_wire() as wire:
         wire.hold("threshold 20p")

@@ -171,8 +171,7 @@ static __u64 bucket_end(const struct histogram *h, int bucket, __u64 peak)
 }
 
 /* A length that at least @share of the arrivals did not find exceeded. */
-static __u64 percentile(const struct histogram *h, double share,
-			   __u64 peak)
+static __u64 percentile(const struct histogram *h, double share, __u64 peak)
 {
 	double total = 0, sum = 0;
 	int i;
