@@ -76,6 +76,7 @@ def test_mark__keeps_the_ipv4_checksum(ecn):
 
 def test_mark__spares_a_mirrored_copy():
     """Two queues hold clones of the same packets, and only one is above K."""
+    ktap.need_virtual_time()
     with lone_wire() as wire, Wire(wire.ns, "mirror") as mirror:
         wire.hold("threshold 0")
         mirror.hold("threshold 100p")

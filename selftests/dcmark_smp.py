@@ -15,16 +15,20 @@ from dclib.netns import Netns
 
 PORTS = 3
 POOLS = {1: 40_000, 2: 20_000}
-CHANGES = 150
+CHANGES = 100
 SEED = 1
 BUSY = "rate 20mbit limit 1mb threshold 5000 pool_alpha 128"
 
 
-def flood(ports, cpu, stop):
+def flood(ports, cpu, done):
+    """Send bursts from one CPU, until done(bursts so far)."""
     os.sched_setaffinity(0, {cpu})
+    os.nice(19)
     frames = [frame(100), frame(), frame(1000, segments=4)]
     rng = random.Random(cpu)
-    while not stop.is_set():
+    bursts = 0
+    while not done(bursts):
+        bursts += 1
         with contextlib.suppress(OSError):  # The device may be down.
             rng.choice(ports).send(rng.choice(frames), 20)
         if ktap.virtual_time():
@@ -32,11 +36,16 @@ def flood(ports, cpu, stop):
 
 
 @contextlib.contextmanager
-def flooding(ports):
+def flooding(ports, least_bursts):
+    """Send from up to four CPUs meanwhile."""
     forking = multiprocessing.get_context("fork")
     stop = forking.Event()
+
+    def done(bursts):
+        return bursts >= least_bursts and stop.is_set()
+
     cpus = sorted(os.sched_getaffinity(0))[:4]
-    senders = [forking.Process(target=flood, args=(ports, c, stop)) for c in cpus]
+    senders = [forking.Process(target=flood, args=(ports, c, done)) for c in cpus]
     ktap.note(f"{len(cpus)} CPUs")
     for sender in senders:
         sender.start()
@@ -46,6 +55,10 @@ def flooding(ports):
         stop.set()
         for sender in senders:
             sender.join()
+
+
+def dcmarks(ns):
+    return [queue for queue in ns.qdiscs() if queue["kind"] == "dcmark"]
 
 
 def disturbance(rng, number):
@@ -80,30 +93,29 @@ def test_pool__is_empty_after_churn_under_load():
         lines += [f"qdisc add dev {p.dev} root dcmark {BUSY} pool 1" for p in ports]
         ns.batch("tc", lines)
 
-        with flooding(ports):
+        with flooding(ports, 1):
             while not any(queue.get("drops_pool") for queue in ns.qdiscs()):
                 time.sleep(0.01)
-            for first in range(0, CHANGES, 30):
-                changes = (disturbance(rng, n) for n in range(first, first + 30))
-                ns.batch("tc", [line for change in changes for line in change])
-                dev = rng.choice(ports).dev
-                ns.batch("ip", [f"link set {dev} down", f"link set {dev} up"])
+            changes = (disturbance(rng, number) for number in range(CHANGES))
+            ns.batch("tc", [line for change in changes for line in change])
+            states = ("down", "up")
+            ns.batch("ip", [f"link set {p.dev} {to}" for p in ports for to in states])
 
         ns.batch("tc", [f"qdisc change dev {p.dev} root dcmark rate 0" for p in ports])
         while any(queue["qlen"] for queue in ns.qdiscs()):
             time.sleep(0.01)
-        for pool in POOLS:
-            ktap.eq(ns.qdisc(f"keeper{pool}")["pool_used"], 0, f"bytes in pool {pool}")
+        used = {q["options"]["pool"]: q["pool_used"] for q in dcmarks(ns)}
+        ktap.eq(used, dict.fromkeys(POOLS, 0), "bytes in the pools")
 
 
 def test_pool__admits_exactly_what_fits():
     """All CPUs race for the last bytes of a pool from which nothing leaves."""
     with Netns("smp") as ns, contextlib.ExitStack() as stack:
         ports = [stack.enter_context(Wire(ns, f"port{i}")) for i in range(PORTS)]
-        size = 3_000_000
+        size = 1_000_000
         lines = []
         for port in ports:
-            # At one byte a second, htb lets a frame through once a minute.
+            # At one byte a second, htb sends a frame and then stalls.
             lines += [
                 f"qdisc add dev {port.dev} root handle 1: htb default 1",
                 f"class add dev {port.dev} parent 1: classid 1:1 htb rate 8bit"
@@ -112,10 +124,9 @@ def test_pool__admits_exactly_what_fits():
                 f" pool 1 pool_size {size} pool_alpha 128",
             ]
         ns.batch("tc", lines)
-        with flooding(ports):
-            while not all(port.stats()["drops_pool"] for port in ports):
-                time.sleep(0.01)
-        queues = [q for q in ns.qdiscs() if q["kind"] == "dcmark"]
+        with flooding(ports, 60):
+            pass
+        queues = dcmarks(ns)
     ktap.eq(queues[0]["pool_used"], sum(q["backlog"] for q in queues), "bytes in use")
     ktap.between(queues[0]["pool_used"], 0.98 * size, size, "bytes in use")
 

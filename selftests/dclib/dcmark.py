@@ -9,6 +9,7 @@ with Netns() as ns, Wire(ns) as wire:
 
 import contextlib
 import errno
+import fcntl
 import socket
 import struct
 import time
@@ -48,6 +49,7 @@ _SO_SNDBUFFORCE, _SO_RCVBUFFORCE, _SO_TIMESTAMPNS = 32, 33, 35
 _SOL_PACKET, _PACKET_VNET_HDR, _PACKET_IGNORE_OUTGOING = 263, 15, 23
 _VNET_NEEDS_CSUM, _VNET_TCPV4, _VNET_TCPV6 = 1, 1, 4
 _TCP_HEADER, _TCP_CHECKSUM_AT = 20, 16
+_SIOCSIFFLAGS = 0x8914
 _SOCKET_BUFFER = 1 << 27
 
 
@@ -122,6 +124,10 @@ class Wire:
         return self
 
     def __exit__(self, *_: object) -> None:
+        # Queued frames pin their socket, and so the namespace. Flush them.
+        with contextlib.suppress(OSError):  # The test may have removed the device.
+            down = struct.pack("16sH22x", self.dev.encode(), 0)
+            fcntl.ioctl(self._out, _SIOCSIFFLAGS, down)
         self._out.close()
         self._in.close()
 
