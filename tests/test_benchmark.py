@@ -104,8 +104,8 @@ class CommandLine(unittest.TestCase):
         def packets(*link):
             return [k / 1514 for k in command.candidates(Link(*link))]
 
-        self.assertEqual(packets(10**9, 80, 32 * 1024), [2, 4, 8, 10])
-        self.assertEqual(packets(10**10, 700, 600 * 1024), [83, 166, 202])
+        self.assertEqual(packets(10**9, 80, 32 * 1024), [4, 8, 10])
+        self.assertEqual(packets(10**10, 300, 600 * 1024), [83, 166, 202])
         self.assertEqual(packets(10**10, 2000, 16 * 1024), [5])
 
     def test_refusals_name_their_cause(self):

@@ -71,8 +71,8 @@ def parse_link(args: argparse.Namespace) -> Link:
 
 
 def least_threshold(link: Link) -> int:
-    """What "dcmark rate R rtt T" chooses: above C x RTT / 7, and two packets."""
-    return max(math.floor(link.rate / 8e6 * link.rtt_us / 7) + 1, 2 * FRAME)
+    """What "dcmark rate R rtt T" chooses: C x RTT / 3, or four packets."""
+    return max(int(link.rate * link.rtt_us / 8e6 / 3), 4 * FRAME)
 
 
 def candidates(link: Link) -> list[int]:
@@ -113,7 +113,7 @@ def _recommend(link: Link, args: argparse.Namespace) -> int:
 
 def _advise(link: Link, recommended: bool) -> None:
     least = least_threshold(link)
-    print(f"\nTo stay busy, this link needs a K of {least} bytes or more.")
+    print(f"\nFor long flows to fill this link, K should be {least} bytes or more.")
     if least > link.buffer / 2:
         print("That is over half of the buffer, which is too small for the link.")
     if recommended:
