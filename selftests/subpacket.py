@@ -20,9 +20,10 @@ def answer(flow, segments, ece):
 
 
 def congested(peer):
+    """A long transfer under steady marks. A short one is never slowed."""
     flow = peer.connect(rtt_us=RTT_US)
-    flow.write(1000 * MSS)
-    answer(flow, 60, ece=True)
+    flow.write(2000 * MSS)
+    answer(flow, 400, ece=True)
     return flow
 
 

@@ -219,6 +219,7 @@ def test_counters__agree_with_captures_at_both_ends(backoff):
         real = needless = 0
         for fault, _ in itertools.product(("late", "lost"), range(3)):
             pair.impair("delay 0")
+            pair.connect()
             for _ in range(30):
                 move(pair.near, pair.far, 2 * MSS)
             pair.impair("delay 100ms" if fault == "late" else "loss 100%")
