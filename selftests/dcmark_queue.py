@@ -166,8 +166,8 @@ def test_gso__bundle_above_the_limit_is_split():
 
 
 def test_gso__bundle_that_cannot_be_split_is_counted():
-    bundle = bytearray(frame(1000, segments=5))
-    bundle[bundle.index(b"\x50\x10")] = 0x40  # a TCP header shorter than any can be
+    # After the TTL, name an IP protocol that the kernel cannot segment.
+    bundle = frame(1000, segments=5).replace(bytes([64, 6]), bytes([64, 253]), 1)
     with lone_wire() as wire:
         wire.hold("split_gso")
         ktap.eq(wire.send(bundle), 0, "bundles taken")
