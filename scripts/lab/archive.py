@@ -20,14 +20,18 @@ BACKPORTS = ("trixie-backports",)
 
 def _mirror(suite: str) -> str | None:
     """Return the address from which this machine would get `suite`."""
-    targets = progress.call(
-        ["apt-get", "indextargets", "--no-release-info"]
-        + ["--format", "$(RELEASE) $(REPO_URI)"]
-    )
     kind = "-security" if suite.endswith("-security") else ""
-    wanted = rf"^(?:bookworm|trixie|forky|(?:old)*stable){kind} (\S+)$"
-    found = re.search(wanted, targets, re.MULTILINE)
-    return found[1] if found else None
+    release = rf"(?:bookworm|trixie|forky|(?:old)*stable){kind}"
+    fields = "$(ORIGIN) $(RELEASE) $(COMPONENT) $(REPO_URI)"
+    # Other vendors name their suites alike.  Until the first "apt-get update"
+    # there is no origin by which to tell them apart.
+    for origin, options in (("Debian", []), (r"\S*", ["--no-release-info"])):
+        targets = progress.call(
+            ["apt-get", "indextargets", *options, "--format", fields]
+        )
+        if found := re.search(rf"^{origin} {release} main (\S+)$", targets, re.M):
+            return found[1]
+    return None
 
 
 @once

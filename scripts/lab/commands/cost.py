@@ -94,7 +94,9 @@ def run(args: argparse.Namespace) -> int:
         {
             "kernel": kernels.get(GUEST).release,
             "guest": METHOD,
-            "results": [{"job": job, "figures": found} for job, found in results.items()],
+            "results": [
+                {"job": job, "figures": found} for job, found in results.items()
+            ],
         },
     )
     return 0
