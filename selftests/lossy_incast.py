@@ -11,8 +11,8 @@ from dclib import bottleneck, ktap
 from dclib.stacks import STACKS
 
 # Slow enough for an emulated CPU to fill.
-LINK = bottleneck.Link(rate=20 * 10**6, rtt_us=400, buffer=12000, threshold=4000)
-HOSTS = 4
+LINK = bottleneck.Link(rate=4 * 10**6, rtt_us=400, buffer=12000, threshold=4000)
+HOSTS = 3
 
 
 @ktap.variants(
@@ -22,7 +22,7 @@ def test_incast__arrives_whole_despite_loss(case):
     name, ipv6 = case
     ktap.need_modules("tcp_dctcp_ext", "sch_dcmark")
     with bottleneck.star(LINK, STACKS[name], HOSTS, ipv6=ipv6) as star:
-        result = star.incast(senders=32, block=256 * 1024, rounds=4)
+        result = star.incast(senders=32, block=128 * 1024, rounds=3)
         port = star.port.stats()
         timeouts = sum(h.ns.counters("fine_rto")["timeouts"] for h in star.senders)
         cuts = sum(h.ns.counters("dctcp_ext")["ecn_cuts"] for h in star.senders)

@@ -17,7 +17,8 @@ BOOT_DRIVERS = ("virtio_pci", "9pnet_virtio", "9p", "overlay")
 # Unmerged, a slab cache that is destroyed reports the objects left in it.
 STRICT = ("panic_on_warn=1", "oops=panic", "slab_nomerge")
 # Work that is slow or unreliable on an emulated CPU, and is not ours to test.
-EMULATED = ("mitigations=off", "nokaslr", "cryptomgr.notests", "no_timer_check")
+# With programs at fixed addresses, QEMU need not translate them at every start.
+EMULATED = ("mitigations=off", "cryptomgr.notests", "no_timer_check", "norandmaps")
 
 
 @dataclass(frozen=True)

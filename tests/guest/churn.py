@@ -83,12 +83,16 @@ class Worker:
         self.pair = pair
         self.random = random.Random(seed)
         self.done = collections.Counter()
+        self.spares = collections.defaultdict(list)
 
     def socket(self, ns, rng, family, protocol):
-        with ns.enter():
-            sock = socket.socket(
-                family, socket.SOCK_STREAM | socket.SOCK_NONBLOCK, protocol
-            )
+        # In batches: entering a namespace costs more than a short connection.
+        spares = self.spares[ns, family, protocol]
+        if not spares:
+            kind = socket.SOCK_STREAM | socket.SOCK_NONBLOCK
+            with ns.enter():
+                spares += (socket.socket(family, kind, protocol) for _ in range(16))
+        sock = spares.pop()
         sockinfo.set_algorithm(sock, rng.choice(ALGORITHMS))
         # Room for any message, so that sending never waits.
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, len(DATA))
