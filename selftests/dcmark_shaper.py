@@ -31,7 +31,7 @@ def mbit_per_s(arrivals):
     return 1000 * bits / (arrivals[-1].time_ns - arrivals[0].time_ns)
 
 
-@ktap.variants(1, 777, 10_000, 100_000, 1_000_000)
+@ktap.variants(1, 777, 10_000, 100_000)
 def test_rate__every_frame_leaves_on_time(mbit):
     """No error builds up, even where a frame is shorter than any timer."""
     ktap.need_virtual_time()
@@ -47,6 +47,19 @@ def test_rate__every_frame_leaves_on_time(mbit):
     ahead = itertools.accumulate((arrival.size for arrival in got), initial=0)
     errors = [a.time_ns - 8000 * n / mbit for a, n in zip(got, ahead, strict=False)]
     ktap.le(max(errors) - min(errors), CLOCK_ERROR_NS, "spread of the error in ns")
+
+
+def test_rate__fractions_of_a_nanosecond_add_up():
+    """Each of these frames takes 0.992 ns."""
+    ktap.need_virtual_time()
+    with lone_wire() as wire:
+        wire.hold("limit 8000p")
+        wire.send(frame(124), 8000)
+        wire.qdisc("change", "rate 1tbit")
+        got = wire.receive()
+    ktap.eq(len(got), 8000, "frames")
+    took_ns = got[-1].time_ns - got[0].time_ns
+    ktap.le(abs(took_ns - 7935), CLOCK_ERROR_NS, "error in ns")
 
 
 def test_rate__idle_link_earns_no_burst():

@@ -22,11 +22,11 @@ K = 20 * FULL
 
 
 @contextlib.contextmanager
-def dctcp_star(delay_us=200, **options):
+def dctcp_star(rate=RATE, delay_us=200, **options):
     """Yield the receiver, two senders, a host without DCTCP, and the busy port."""
     ktap.need_virtual_time()
     ktap.need_modules("sch_dcmark", "tcp_dctcp_ext")
-    port = Port(RATE, buffer=100 * FULL, threshold=K, delay_us=delay_us)
+    port = Port(rate, buffer=100 * FULL, threshold=K, delay_us=delay_us)
     with Fabric(topo.parse("star:hosts=4"), port, **options) as fabric:
         receiver, *senders, bystander = fabric.hosts
         fabric.route_options("congctl dctcp_ext", [receiver, *senders])
@@ -69,10 +69,10 @@ def test_iperf3__fills_the_link_with_a_short_queue(ipv6):
 
 def test_threshold__from_rate_and_rtt_keeps_the_link_busy():
     """The path holds 40 packets. The RFC's least K, a seventh of that, fails."""
-    with dctcp_star(delay_us=1250) as (receiver, senders, _, port):
-        port.ns.batch("tc", [f"qdisc change dev {port.dev} root dcmark rtt 5ms"])
-        result = long_flows(receiver, senders, duration_us=1_500_000)
-    ktap.ge(result["goodput_mbps"], 0.97 * GOODPUT_MBIT, "Mbit/s")
+    with dctcp_star(10 * RATE, delay_us=125) as (receiver, senders, _, port):
+        port.ns.batch("tc", [f"qdisc change dev {port.dev} root dcmark rtt 500us"])
+        result = long_flows(receiver, senders, duration_us=150_000)
+    ktap.ge(result["goodput_mbps"], 0.97 * 10 * GOODPUT_MBIT, "Mbit/s")
 
 
 @ktap.variants(*PARENTS)
