@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
-# guests: qemu
+# guests: qemu-full
 """ftrace and perf both see a timeout and an update of alpha."""
 
 import re
