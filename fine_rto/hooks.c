@@ -8,6 +8,8 @@
 #define FINE_RTO_HOLD_MEMORY	64
 /* After a mark or a loss, this many needless copies are worth their price. */
 #define FINE_RTO_SUSPICION	8
+/* For how many arriving segments a mark on one of them is remembered. */
+#define FINE_RTO_CE_MEMORY	32
 
 /* May data from ->snd_una on have been sent more than once? */
 static bool fine_rto_resent(struct fine_rto *st, const struct tcp_sock *tp)
@@ -82,7 +84,6 @@ static void fine_rto_acked(struct fine_rto *st, const struct tcp_sock *tp)
 		st->backoff = 0;
 	st->snd_una = tp->snd_una;
 	st->restart_ns = tp->tcp_clock_cache;
-	st->heard = true;
 	st->handed_over = false;
 }
 
@@ -95,6 +96,7 @@ void fine_rto_pkts_acked(struct sock *sk, const struct ack_sample *sample)
 	if (!st)
 		return;
 	fine_rto_acked(st, tp);
+	st->heard |= sample->pkts_acked || rtt_us >= 0;
 
 	if (sample->pkts_acked ? st->acked_resent : fine_rto_resent(st, tp)) {
 		/* RACK has timed the latest copy. The kernel's sample, from
@@ -120,6 +122,7 @@ void fine_rto_in_ack_event(struct sock *sk, u32 flags)
 {
 	struct fine_rto *st = fine_rto_get(sk);
 	const struct tcp_sock *tp = tcp_sk(sk);
+	u32 wait_us;
 
 	if (!st)
 		return;
@@ -127,8 +130,14 @@ void fine_rto_in_ack_event(struct sock *sk, u32 flags)
 
 	if (flags & CA_ACK_ECE)
 		st->suspicion = FINE_RTO_SUSPICION;
-	if (tp->packets_out)
-		fine_rto_watch(st, fine_rto_quiet_us(st, fine_rto_wait_us(st)));
+	if (!tp->packets_out)
+		return;
+
+	wait_us = fine_rto_quiet_us(st, fine_rto_wait_us(st));
+	/* This ACK may be about to start RACK's timer. */
+	if (tp->sacked_out && inet_csk(sk)->icsk_ca_state < TCP_CA_Recovery)
+		wait_us = min(wait_us, fine_rto_reorder_us(st));
+	fine_rto_watch(st, wait_us);
 }
 EXPORT_SYMBOL_GPL(fine_rto_in_ack_event);
 
@@ -143,30 +152,44 @@ u32 fine_rto_min_tso_segs(struct sock *sk)
 }
 EXPORT_SYMBOL_GPL(fine_rto_min_tso_segs);
 
+/* Senders behind a congested port have tiny windows and tight timeouts, and
+ * cannot afford the whole delay. A steady stream keeps it: its next segment
+ * is about to draw the ACK, and a shorter timer would only cost CPU.
+ */
+static u32 fine_rto_ack_delay_us(struct fine_rto *st, const struct tcp_sock *tp)
+{
+	u32 silence_us = (u32)tp->tcp_mstamp - st->arrived_us;
+	u32 delack_us = READ_ONCE(st->net->delack_us);
+
+	st->arrived_us = tp->tcp_mstamp;
+	if (tp->ecn_flags & TCP_ECN_DEMAND_CWR)
+		st->ce_seen = FINE_RTO_CE_MEMORY;
+	else
+		st->ce_seen -= !!st->ce_seen;
+
+	if (st->ce_seen && silence_us >= delack_us)
+		return DIV_ROUND_UP(delack_us, 4);
+	return delack_us;
+}
+
+/* This precedes the kernel's decision to delay, so the timer is started on the
+ * chance, and finds out when it expires whether an ACK is still owed.
+ */
 void fine_rto_data_received(struct sock *sk)
 {
-	struct inet_connection_sock *icsk = inet_csk(sk);
+	u8 pending = inet_csk(sk)->icsk_ack.pending;
 	struct fine_rto *st = fine_rto_get(sk);
 	const struct tcp_sock *tp = tcp_sk(sk);
-	u32 delack_us;
+	u32 delay_us;
 
 	if (!st || !READ_ONCE(st->net->enabled))
 		return;
-	delack_us = READ_ONCE(st->net->delack_us);
-	if (!delack_us)
+	delay_us = fine_rto_ack_delay_us(st, tp);
+	if (!delay_us || (pending & ICSK_ACK_NOW))
 		return;
 
-	/* The kernel acknowledges a second segment at once unless the reader
-	 * lags. Making that certain spares a stream the timer.
-	 */
-	if (tp->rcv_nxt - tp->rcv_wup > icsk->icsk_ack.rcv_mss)
-		icsk->icsk_ack.pending |= ICSK_ACK_NOW;
-	if (icsk->icsk_ack.pending & ICSK_ACK_NOW)
-		return;
-
-	if (!(icsk->icsk_ack.pending & ICSK_ACK_TIMER) ||
-	    st->ack_due_ns == FINE_RTO_NEVER)
-		st->ack_due_ns = tp->tcp_clock_cache + fine_rto_ns(delack_us);
+	if (!(pending & ICSK_ACK_TIMER) || st->ack_due_ns == FINE_RTO_NEVER)
+		st->ack_due_ns = tp->tcp_clock_cache + fine_rto_ns(delay_us);
 	fine_rto_wake_by(st, st->ack_due_ns);
 }
 EXPORT_SYMBOL_GPL(fine_rto_data_received);

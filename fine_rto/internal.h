@@ -57,6 +57,7 @@ struct fine_rto {
 	u64 ack_due_ns;		/* when a delayed ACK must leave, or NEVER */
 	struct rto_estimator est;
 	u32 snd_una;		/* tp->snd_una at the last ACK */
+	u32 arrived_us;		/* when data last arrived */
 	u32 epoch_us;		/* when the current epoch began */
 	u32 resent_end;		/* data below this may have been sent twice */
 	u32 total_retrans;	/* tp->total_retrans at the last ACK */
@@ -67,10 +68,11 @@ struct fine_rto {
 	u16 busy_us;		/* pause between tries at an owned socket */
 	u8 backoff;		/* expiries since the last progress */
 	u8 unproven;		/* timeouts whose D-SACK may yet come */
+	u8 ce_seen;		/* arrivals for which a mark is remembered */
 	u8 lossy;		/* epochs for which a loss is remembered */
 	u8 peer_holds;		/* the same for an ACK that the peer held back */
 	u8 suspicion;		/* needless copies that congestion excuses */
-	bool heard;		/* some data has been acknowledged */
+	bool heard;		/* some data has been ACKed or SACKed */
 	bool acked_resent;	/* the last progress was over resent data */
 	bool acked_lone;	/* it was over a lone segment */
 	bool handed_over;	/* the kernel's timer has this stall */
@@ -116,6 +118,7 @@ void fine_rto_sockets_exit(void);
 u32 fine_rto_us(const struct fine_rto *st);
 u32 fine_rto_wait_us(const struct fine_rto *st);
 u32 fine_rto_quiet_us(const struct fine_rto *st, u32 wait_us);
+u32 fine_rto_reorder_us(const struct fine_rto *st);
 bool fine_rto_in_charge(const struct fine_rto *st);
 int fine_rto_event(const struct fine_rto *st);
 

@@ -114,7 +114,7 @@ static int __net_init fine_rto_net_init(struct net *net)
 	fn->min_us = 200;
 	fn->jitter_pct = 50;
 	fn->backoff = FINE_RTO_GENTLE;
-	fn->delack_us = 50;
+	fn->delack_us = 150;
 	spin_lock_init(&fn->lock);
 
 	err = pernet_files_add(&fn->files, net, &fine_rto_template, fn);

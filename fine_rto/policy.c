@@ -3,7 +3,7 @@
 #include "internal.h"
 
 /* Probes of new data in one stall, before the first retransmission. */
-#define FINE_RTO_MAX_PROBES	TUNE(25, 8)
+#define FINE_RTO_MAX_PROBES	8
 
 /* The RTO in force, before backoff and jitter. */
 u32 fine_rto_us(const struct fine_rto *st)
@@ -38,10 +38,23 @@ u32 fine_rto_quiet_us(const struct fine_rto *st, u32 wait_us)
 {
 	const struct tcp_sock *tp = tcp_sk(st->sk);
 
-	if (tcp_send_head(st->sk) || tp->packets_out > TUNE(26, 1000) || st->backoff ||
-	    fine_rto_classic(st))
+	if (tcp_send_head(st->sk) || st->backoff || fine_rto_classic(st))
 		return wait_us;
-	return clamp_t(u64, (u64)tcp_min_rtt(tp) * TUNE(19, 8), wait_us / 4, wait_us);
+	return clamp_t(u64, 8ULL * tcp_min_rtt(tp), wait_us / 4, wait_us);
+}
+
+/* How long a SACKed packet may be ahead of an earlier one before that is lost:
+ * RACK's window, which the kernel rounds up to ticks. A path that is known to
+ * reorder keeps that slack.
+ */
+u32 fine_rto_reorder_us(const struct fine_rto *st)
+{
+	const struct tcp_sock *tp = tcp_sk(st->sk);
+
+	if (tp->reord_seen)
+		return RTO_MAX_US;
+	return clamp(tcp_min_rtt(tp) / 4 + 1, READ_ONCE(st->net->min_us),
+		     RTO_MAX_US);
 }
 
 /* Is silence better explained by a delayed ACK than by a loss? Only when the

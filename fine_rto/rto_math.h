@@ -7,11 +7,12 @@
  *	RTO  = max(min_us, srtt + 4 rttvar)
  *	wait = (RTO + rand(0..jitter) RTO) 2^backoff
  *
- * gentle:
+ * gentle, where peak is a decaying maximum of the RTT:
  *
- *	RTO  = max(min_us, 9/8 peak)			after a recent loss
- *	RTO  = max(min_us, 2 peak, first guess)		otherwise
- *	wait = (1 + rand(0..jitter)) RTO growth(backoff)
+ *	RTO  = 9/8 peak					after a loss
+ *	RTO  = max(9/8 peak, min(12 peak, 1 ms))	before one
+ *	RTO  = max(3 peak, min(24 peak, 2 ms))		before any ACK
+ *	wait = (RTO + rand(0..jitter) RTO) growth(backoff), with RTO >= min_us
  */
 #ifndef FINE_RTO_MATH_H
 #define FINE_RTO_MATH_H
@@ -21,25 +22,22 @@
 #include <linux/types.h>
 
 /* Samples and waits saturate here, at 134 s: beyond the kernel's longest RTO,
- * and low enough that eight times as much fits in 32 bits.
+ * and low enough that 24 times as much fits in 32 bits.
  */
 #define RTO_MAX_US		(1U << 27)
 
-#ifndef TUNE
-#define TUNE(n, v) (v)
-#endif
-
+/* What a connection knows of the queue that its packets may be waiting in. */
 enum rto_history {
-	RTO_COLD,
-	RTO_CLEAN,
-	RTO_LOSSY,
+	RTO_COLD,	/* nothing: only the handshake was timed */
+	RTO_CLEAN,	/* it may be deeper than any RTT has shown */
+	RTO_LOSSY,	/* it has overflowed, so the peak is its depth */
 };
 
 struct rto_estimator {
 	u32 srtt_x8;	/* smoothed RTT in 1/8 us; 0 before the first sample */
 	u32 rttvar_x4;	/* its mean deviation in 1/4 us */
 	u32 peak_us;	/* decaying maximum of the RTT */
-	u32 recent_us;	/* longest RTT of the current flight */
+	u32 recent_us;	/* longest RTT of the current epoch */
 };
 
 /* Note that some packet took at least @rtt_us to be acknowledged. */
@@ -66,11 +64,11 @@ static inline void rto_sample(struct rto_estimator *est, u32 rtt_us)
 	rto_lower_bound(est, rtt_us);
 }
 
-/* Once a flight, the peak sinks a little towards what that flight saw. */
+/* Once an epoch, the peak sinks a little towards what that epoch saw. */
 static inline void rto_end_epoch(struct rto_estimator *est)
 {
 	if (est->recent_us)
-		est->peak_us -= (est->peak_us - est->recent_us) / TUNE(0, 16);
+		est->peak_us -= (est->peak_us - est->recent_us) / 16;
 	est->recent_us = 0;
 }
 
@@ -79,17 +77,22 @@ static inline u32 rto_classic_us(const struct rto_estimator *est, u32 min_us)
 	return clamp(est->srtt_x8 / 8 + est->rttvar_x4, min_us, RTO_MAX_US);
 }
 
+/* A timeout below the queueing delay sends duplicates through the bottleneck,
+ * and one far above it leaves the link idle. Until a loss shows the depth, the
+ * guess is a buffer of a dozen round trips, and twice that for a first flight,
+ * which is where an incast is at its worst. The caps keep the guess from ever
+ * being slower than the kernel's timer at its best.
+ */
 static inline u32 rto_gentle_us(const struct rto_estimator *est, u32 min_us,
 				enum rto_history history)
 {
-	u32 rto_us = est->peak_us + est->peak_us * TUNE(1, 3) / 16;
+	u32 peak_us = est->peak_us;
+	u32 rto_us = peak_us + peak_us / 8;
 
 	if (history == RTO_CLEAN)
-		rto_us = max_t(u32, rto_us + est->peak_us * TUNE(18, 2) / 16,
-			     min_t(u32, est->peak_us * TUNE(2, 12), TUNE(3, 1000)));
-	if (history == RTO_COLD)
-		rto_us = max_t(u32, est->peak_us * TUNE(27, 3),
-			     min_t(u32, est->peak_us * TUNE(20, 24), TUNE(21, 2000)));
+		rto_us = max(rto_us, min(12 * peak_us, 1000U));
+	else if (history == RTO_COLD)
+		rto_us = max(3 * peak_us, min(24 * peak_us, 2000U));
 	return clamp(rto_us, min_us, RTO_MAX_US);
 }
 
@@ -98,15 +101,18 @@ static inline u32 rto_doubled_us(u32 rto_us, u32 times)
 	return min_t(u64, (u64)rto_us << min(times, 31U), RTO_MAX_US);
 }
 
+/* The last flow to get through ends an incast, so doubling would leave the link
+ * idle for as long as it had been busy. The wait stays level for 8 timeouts,
+ * grows by an eighth for the next 12 and by a quarter for 10 more, and only
+ * then doubles. A dead path gets about 35 packets before the kernel takes over.
+ */
 static inline u32 rto_gentle_wait_us(u32 rto_us, u32 backoff)
 {
-	u32 flat = TUNE(4, 8);
-	u32 slope = TUNE(6, 2);
-	u32 steps = min_t(u32, backoff, 20);
+	u32 step;
 
-	if (steps > flat)
-		rto_us += rto_us / 16 * slope * (steps - flat);
-	return rto_doubled_us(rto_us, backoff - steps);
+	for (step = 8; step < min(backoff, 30U); step++)
+		rto_us = min(rto_us + rto_us / (step < 20 ? 8 : 4), RTO_MAX_US);
+	return rto_doubled_us(rto_us, backoff - min(backoff, 30U));
 }
 
 /* Lengthen @wait_us by up to @pct percent, as @rand goes from 0 to 65535. */

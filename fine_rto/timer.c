@@ -91,7 +91,6 @@ static void fine_rto_fire(struct fine_rto *st, u64 now_ns, u32 wait_us)
 	u32 total_retrans = tp->total_retrans;
 	int event = fine_rto_event(st);
 
-	if (TUNE(31, 0)) pr_err("%u FIRE ev %d wait %u bo %u lossy %u peak %u out %u cwnd %u ca %u una %u\n", ntohs(st->sk->sk_dport), event, wait_us, st->backoff, st->lossy, st->est.peak_us, tp->packets_out, tp->snd_cwnd, inet_csk(st->sk)->icsk_ca_state, (u32)tp->bytes_acked);
 	/* The kernel allows one probe to a flight. */
 	if (event == ICSK_TIME_LOSS_PROBE)
 		tp->tlp_high_seq = 0;
@@ -114,11 +113,29 @@ static void fine_rto_fire(struct fine_rto *st, u64 now_ns, u32 wait_us)
 	st->rand = get_random_u32();
 }
 
+static u64 fine_rto_due_ns(const struct fine_rto *st,
+			   const struct sk_buff *head, u32 wait_us)
+{
+	const struct tcp_sock *tp = tcp_sk(st->sk);
+	u32 quiet_us = fine_rto_quiet_us(st, wait_us);
+	u64 due_ns, sacked_us;
+
+	due_ns = max(head->skb_mstamp_ns + fine_rto_ns(wait_us),
+		     st->restart_ns + fine_rto_ns(quiet_us));
+	if (inet_csk(st->sk)->icsk_pending != ICSK_TIME_REO_TIMEOUT)
+		return due_ns;
+
+	sacked_us = tp->rack.mstamp + tp->rack.rtt_us;
+	return min(due_ns, sacked_us * NSEC_PER_USEC +
+			   fine_rto_ns(fine_rto_reorder_us(st)));
+}
+
 /* Returns when to look again. */
 static u64 fine_rto_check_retransmit(struct fine_rto *st, u64 now_ns)
 {
 	const struct inet_connection_sock *icsk = inet_csk(st->sk);
 	struct sk_buff *head = fine_rto_awaited(st);
+	const struct tcp_sock *tp = tcp_sk(st->sk);
 	u32 wait_us;
 	u64 due_ns;
 
@@ -136,11 +153,13 @@ static u64 fine_rto_check_retransmit(struct fine_rto *st, u64 now_ns)
 		inet_csk_reset_xmit_timer(st->sk, ICSK_TIME_RETRANS,
 					  icsk->icsk_rto, TCP_RTO_MAX);
 
-	due_ns = max(head->skb_mstamp_ns + fine_rto_ns(wait_us),
-		     st->restart_ns +
-		     fine_rto_ns(fine_rto_quiet_us(st, wait_us)));
+	due_ns = fine_rto_due_ns(st, head, wait_us);
 	if (due_ns > now_ns)
 		return due_ns;
+
+	/* Pacing is holding back what we would send. */
+	if (tp->tcp_wstamp_ns > now_ns && !tcp_packets_in_flight(tp))
+		return tp->tcp_wstamp_ns + fine_rto_ns(wait_us);
 
 	/* A packet that has not left this host is not lost. Poll ever more
 	 * slowly: a device that has stalled holds up every socket at once.

@@ -13,14 +13,15 @@
 #include <net/sch_generic.h>
 #include <net/tcp.h>
 
-#if __has_include(<net/gso.h>)
-#include <net/gso.h>
-#endif
-
 #include <probes/const_ctl_table.h>
+#include <probes/gso_header.h>
 #include <probes/hrtimer_setup.h>
 #include <probes/pkt_segs.h>
 #include <probes/send_ack_flags.h>
+
+#ifdef HAVE_GSO_HEADER
+#include <net/gso.h>
+#endif
 
 #ifndef HAVE_HRTIMER_SETUP
 static inline void hrtimer_setup(struct hrtimer *timer,

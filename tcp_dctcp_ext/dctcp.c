@@ -17,6 +17,7 @@
 #include "trace.h"
 
 #define DCTCP_EXT_STARTED	0xdc7c9e87
+#define DCTCP_EXT_LOSS_MEMORY	255	/* windows */
 
 static struct tcp_congestion_ops dctcp_ext_ops;
 static struct tcp_congestion_ops dctcp_ext_reno_ops;
@@ -50,7 +51,6 @@ static bool dctcp_ext_start(struct sock *sk)
 		.snd_una = tp->snd_una,
 		.delivered_ce = tp->delivered_ce,
 		.rcv_nxt = tp->rcv_nxt,
-		.idle_seq = tp->snd_una,
 	};
 	dctcp_ext_count(sk, DCTCP_EXT_FLOWS, 1);
 	return true;
@@ -78,10 +78,24 @@ static void dctcp_ext_init(struct sock *sk)
 	fine_rto_init(sk);
 }
 
+/* Move the window's bytes to the namespace's counters. */
+static void dctcp_ext_flush_bytes(struct sock *sk)
+{
+	struct dctcp_ext *ca = inet_csk_ca(sk);
+
+	dctcp_ext_count(sk, DCTCP_EXT_BYTES_ACKED, ca->bytes_acked);
+	if (ca->bytes_marked)
+		dctcp_ext_count(sk, DCTCP_EXT_BYTES_MARKED, ca->bytes_marked);
+	ca->bytes_acked = 0;
+	ca->bytes_marked = 0;
+}
+
 static void dctcp_ext_release(struct sock *sk)
 {
-	if (dctcp_ext_started(sk))
-		dctcp_subpacket_stop(sk);
+	if (dctcp_ext_started(sk)) {
+		dctcp_ext_flush_bytes(sk);
+		dctcp_pacing_stop(sk);
+	}
 	fine_rto_release(sk);
 }
 
@@ -124,6 +138,7 @@ static void dctcp_ext_cwnd_event(struct sock *sk, enum tcp_ca_event event)
 	}
 	ca->rcv_nxt = tp->rcv_nxt;
 	dctcp_ext_echo(sk);
+	dctcp_pacing_data_received(sk);
 	fine_rto_data_received(sk);
 }
 
@@ -137,13 +152,10 @@ static void dctcp_ext_end_window(struct sock *sk)
 				    dctcp_ext_settings(sk).shift_g));
 	trace_dctcp_ext_alpha(sk, dctcp_ext_user_alpha(ca->alpha),
 			      ca->bytes_acked, ca->bytes_marked);
-	dctcp_ext_count(sk, DCTCP_EXT_BYTES_ACKED, ca->bytes_acked);
-	if (ca->bytes_marked)
-		dctcp_ext_count(sk, DCTCP_EXT_BYTES_MARKED, ca->bytes_marked);
-
+	dctcp_ext_flush_bytes(sk);
 	ca->window_end = tcp_sk(sk)->snd_nxt;
-	ca->bytes_acked = 0;
-	ca->bytes_marked = 0;
+	ca->recent_loss -= !!ca->recent_loss;
+	ca->crowded -= !!ca->crowded;
 }
 
 /* How many of the @acked bytes were marked; also sets ->ece. */
@@ -190,22 +202,9 @@ static void dctcp_ext_in_ack_event(struct sock *sk, u32 flags)
 
 static u32 dctcp_ext_min_tso_segs(struct sock *sk)
 {
-	struct dctcp_ext *ca = inet_csk_ca(sk);
-	struct tcp_sock *tp = tcp_sk(sk);
-
 	if (dctcp_ext_ready(sk)) {
-		if (tp->snd_una == ca->idle_seq && !tp->packets_out)
-			ca->busy_since_us = tp->tcp_mstamp;
-		if (tcp_snd_cwnd(tp) == 1)
-			dctcp_subpacket_sending(sk);
-		if ((TUNE(28, 0) & 1 && ca->ever_lost) || TUNE(28, 0) & 2) {
-			dctcp_ext_pace(sk);
-			sk->sk_gso_max_segs = max_t(u32, 2, tcp_snd_cwnd(tp) / TUNE(30, 8));
-			if (TUNE(28, 0) & 4)
-				tp->data_segs_out = max(tp->data_segs_out, 10U);
-		}
-		if (ca->owns_pacing)
-			sk->sk_pacing_rate = (u64)tp->mss_cache * max(tcp_snd_cwnd(tp), tp->packets_out) * (tcp_in_slow_start(tp) ? 200 : TUNE(29, 125)) * 10000 / max(tcp_min_rtt(tp), 1U);
+		dctcp_subpacket_sending(sk);
+		dctcp_pacing_sending(sk);
 	}
 	return fine_rto_min_tso_segs(sk);
 }
@@ -223,16 +222,15 @@ static void dctcp_ext_cong_avoid(struct sock *sk, u32 ack, u32 acked)
 /* Called for marks, losses and drops on the local device alike. */
 static u32 dctcp_ext_ssthresh(struct sock *sk)
 {
-	struct dctcp_ext *ca = inet_csk_ca(sk);
+	const struct dctcp_ext *ca = inet_csk_ca(sk);
 	const struct tcp_sock *tp = tcp_sk(sk);
 
 	if (!dctcp_ext_started(sk) || !ca->ece || tp->lost_out)
 		return tcp_reno_ssthresh(sk);
 
 	dctcp_ext_count(sk, DCTCP_EXT_ECN_CUTS, 1);
-	return max(dctcp_cut_window(tcp_snd_cwnd(tp), ca->alpha,
-				    &ca->cut_carry),
-		   (tcp_snd_cwnd(tp) == 1 || ca->crowded || !TUNE(22, 1)) && dctcp_subpacket_allowed(sk) ? 1U : 2U);
+	return dctcp_cut_window(tcp_snd_cwnd(tp), ca->alpha,
+				dctcp_subpacket_crowded(sk));
 }
 
 static void dctcp_ext_set_state(struct sock *sk, u8 state)
@@ -241,10 +239,11 @@ static void dctcp_ext_set_state(struct sock *sk, u8 state)
 	struct dctcp_ext *ca = inet_csk_ca(sk);
 	struct tcp_sock *tp = tcp_sk(sk);
 
-	if (state == TCP_CA_Loss && dctcp_ext_started(sk))
-		ca->timed_out = true;
-	if (state < TCP_CA_Recovery || old_state >= TCP_CA_Recovery ||
-	    !dctcp_ext_started(sk))
+	if (state < TCP_CA_Recovery || !dctcp_ext_started(sk))
+		return;
+	if (state == TCP_CA_Loss)
+		dctcp_subpacket_timed_out(sk);
+	if (old_state >= TCP_CA_Recovery)
 		return;
 
 	/* A loss in a window that a mark has already cut: the two add up to
@@ -254,9 +253,7 @@ static void dctcp_ext_set_state(struct sock *sk, u8 state)
 		tp->snd_ssthresh = min(tp->snd_ssthresh,
 				       max(tp->prior_cwnd / 2, 2U));
 
-	if (TUNE(23, 1))
-		ca->crowded = true;
-	ca->ever_lost = true;
+	ca->recent_loss = DCTCP_EXT_LOSS_MEMORY;
 	dctcp_ext_count(sk, DCTCP_EXT_LOSS_CUTS, 1);
 	if (!ca->ever_marked)
 		dctcp_ext_count(sk, DCTCP_EXT_UNMARKED_LOSSES, 1);

@@ -34,19 +34,24 @@ struct dctcp_ext {
 	u32 bytes_marked;	/* those whose ACK echoed a mark */
 	u32 snd_una;		/* tp->snd_una at the last ACK */
 	u32 delivered_ce;	/* tp->delivered_ce at the last ACK */
-	u32 cut_carry;		/* fraction of a packet left from a cut */
 	u32 rcv_nxt;		/* tp->rcv_nxt after the last data segment */
-	u32 gap_us;		/* pause after each ACK at a window below one */
-	u32 busy_since_us;
-	u32 idle_seq;
-	u8 streak;		/* unmarked ACKs in a row, while @gap_us is set */
-	u8 crowded;
-	u8 timed_out;
-	u8 ever_lost;
-	u8 owns_pacing;		/* we turned the socket's pacing on */
+	u8 ce;			/* that segment was marked */
 	u8 ece;			/* the last ACK echoed a mark */
 	u8 ever_marked;		/* some ACK did */
-	u8 ce;			/* the last data segment received was marked */
+	u8 recent_loss;		/* windows for which a loss is remembered */
+
+	/* subpacket.c */
+	u32 gap_us;		/* pause after each ACK, or 0 */
+	u32 busy_since_us;	/* when @busy was last set */
+	u8 busy;		/* much was left to send at the last ACK */
+	u8 crowded;		/* windows for which marks may cut to one */
+	u8 unmarked;		/* the last ACK that steered the gap was */
+	u8 timed_out;		/* there was a timeout since the last ACK */
+
+	/* pacing.c */
+	u16 burst_segs;		/* what we set sk_gso_max_segs to, or 0 */
+	u16 device_segs;	/* what it was before */
+	u8 owns_pacing;		/* we turned the socket's pacing on */
 };
 
 /* netns.c */
@@ -55,11 +60,16 @@ struct dctcp_ext_settings dctcp_ext_settings(const struct sock *sk);
 void dctcp_ext_count(const struct sock *sk, enum dctcp_ext_counter counter,
 		     u32 amount);
 
+/* pacing.c */
+void dctcp_pacing_sending(struct sock *sk);
+void dctcp_pacing_pause(struct sock *sk, u32 pause_us);
+void dctcp_pacing_data_received(struct sock *sk);
+void dctcp_pacing_stop(struct sock *sk);
+
 /* subpacket.c */
-bool dctcp_subpacket_allowed(const struct sock *sk);
+bool dctcp_subpacket_crowded(const struct sock *sk);
+void dctcp_subpacket_timed_out(struct sock *sk);
 void dctcp_subpacket_acked(struct sock *sk);
 void dctcp_subpacket_sending(struct sock *sk);
-void dctcp_ext_pace(struct sock *sk);
-void dctcp_subpacket_stop(struct sock *sk);
 
 #endif

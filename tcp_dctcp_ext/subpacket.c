@@ -1,92 +1,120 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A window below one packet: one packet in flight, and a pause after its ACK.
+ * Windows below the two packets at which DCTCP normally stops.
+ *
+ * Two packets a flow overflow a port that enough flows share. A flow is "crowded"
+ * after a timeout, or when it is long and its window is still tiny; marks may
+ * then cut its window to one. Further marks make a long flow pause after each
+ * ACK, for a window of rtt / (rtt + gap) packets. dctcp_math.h steers the gap.
+ *
+ * Short transfers never pause. The slowest flow ends an incast, and a flow that
+ * paused would still be asleep when the others had left the port idle.
  */
 #include <linux/random.h>
 
 #include "internal.h"
 
-#define DCTCP_GAP_MAX_US	50000
+/* A flow is long when it has had this many packets left to send for this many
+ * round trips of the empty path.
+ */
+#define DCTCP_LONG_PACKETS	8
+#define DCTCP_LONG_RTTS		128
 
-bool dctcp_subpacket_allowed(const struct sock *sk)
+/* A pause is at most this fraction of the time that the flow has been busy.
+ * That bounds what it can add to a transfer, and keeps together the flows that
+ * start together, whichever of them were unlucky at first.
+ */
+#define DCTCP_GAP_AGE_DIV	16
+
+/* A flow stays crowded for this many windows, or until it has grown this far. */
+#define DCTCP_CROWDED_WINDOWS	32
+#define DCTCP_ROOMY_CWND	4
+
+/* One packet in flight draws no duplicate ACK, so it needs the fine timer. */
+static bool dctcp_subpacket_allowed(const struct sock *sk)
 {
 	return dctcp_ext_settings(sk).subpacket && fine_rto_active(sk);
 }
 
-void dctcp_ext_pace(struct sock *sk)
+bool dctcp_subpacket_crowded(const struct sock *sk)
+{
+	const struct dctcp_ext *ca = inet_csk_ca(sk);
+
+	return (ca->crowded || tcp_snd_cwnd(tcp_sk(sk)) == 1) &&
+	       dctcp_subpacket_allowed(sk);
+}
+
+void dctcp_subpacket_timed_out(struct sock *sk)
 {
 	struct dctcp_ext *ca = inet_csk_ca(sk);
 
-	if (READ_ONCE(sk->sk_pacing_status) == SK_PACING_NONE &&
-	    cmpxchg(&sk->sk_pacing_status, SK_PACING_NONE,
-		    SK_PACING_NEEDED) == SK_PACING_NONE)
-		ca->owns_pacing = true;
+	ca->crowded = DCTCP_CROWDED_WINDOWS;
+	ca->timed_out = true;
 }
 
-void dctcp_subpacket_stop(struct sock *sk)
+/* Returns the gap that an ACK leads to, for a long flow at its least window. */
+static u32 dctcp_subpacket_steer(struct sock *sk)
 {
 	struct dctcp_ext *ca = inet_csk_ca(sk);
+	const struct tcp_sock *tp = tcp_sk(sk);
+	u32 rtt_us = tp->rack.rtt_us ?: tp->srtt_us >> 3;
+	bool was_unmarked = ca->unmarked;
 
-	if (ca->owns_pacing && READ_ONCE(sk->sk_max_pacing_rate) == ~0UL)
-		cmpxchg(&sk->sk_pacing_status, SK_PACING_NEEDED,
-			SK_PACING_NONE);
-	ca->owns_pacing = false;
+	ca->unmarked = !ca->ece;
+	if (ca->ece)
+		return dctcp_longer_gap(ca->gap_us, rtt_us, ca->timed_out);
+	return dctcp_shorter_gap(ca->gap_us, rtt_us,
+				 was_unmarked &&
+				 rtt_us / 3 < tcp_min_rtt(tp) / 2);
 }
 
+static u32 dctcp_subpacket_next_gap(struct sock *sk)
+{
+	struct dctcp_ext *ca = inet_csk_ca(sk);
+	const struct tcp_sock *tp = tcp_sk(sk);
+	u32 now_us = tp->tcp_mstamp;
+	bool was_busy = ca->busy;
+	u32 age_us;
+
+	ca->busy = tp->write_seq - tp->snd_una >=
+		   DCTCP_LONG_PACKETS * tp->mss_cache;
+	if (!ca->busy)
+		return 0;
+
+	/* Saturate the age, so that it cannot wrap. */
+	age_us = was_busy ? min(now_us - ca->busy_since_us, U32_MAX / 2) : 0;
+	ca->busy_since_us = now_us - age_us;
+
+	if (tcp_snd_cwnd(tp) >= DCTCP_ROOMY_CWND) {
+		ca->crowded = 0;
+		return 0;
+	}
+	if (age_us / DCTCP_LONG_RTTS < tcp_min_rtt(tp) && !ca->gap_us)
+		return 0;
+
+	ca->crowded = DCTCP_CROWDED_WINDOWS;
+	if ((tcp_snd_cwnd(tp) > 1 && !ca->gap_us) ||
+	    !dctcp_subpacket_allowed(sk))
+		return 0;
+	return min(dctcp_subpacket_steer(sk), age_us / DCTCP_GAP_AGE_DIV);
+}
+
+/* For each ACK of new data. */
 void dctcp_subpacket_acked(struct sock *sk)
 {
+	u32 gap_us = dctcp_subpacket_next_gap(sk);
 	struct dctcp_ext *ca = inet_csk_ca(sk);
-	struct tcp_sock *tp = tcp_sk(sk);
-	u32 rtt_us = clamp_t(u32, tp->rack.rtt_us ?: tp->srtt_us >> 3, 1, DCTCP_GAP_MAX_US);
-	u32 gap_us = min_t(u32, ca->gap_us, DCTCP_GAP_MAX_US);
-	u32 age_us = (u32)tp->tcp_mstamp - ca->busy_since_us, step;
-	bool timed_out = ca->timed_out;
 
-	ca->timed_out = false;
-	if (tp->write_seq == tp->snd_una)
-		ca->idle_seq = tp->snd_una;
-	if (tp->write_seq - tp->snd_una < TUNE(10, 8) * tp->mss_cache) {
-		ca->busy_since_us = tp->tcp_mstamp;
-		ca->gap_us = 0;
-		return;
-	}
-	if (tcp_snd_cwnd(tp) > 3) {
-		ca->crowded = false;
-		ca->gap_us = 0;
-		return;
-	}
-	if (age_us / TUNE(24, 128) < tcp_min_rtt(tp))
-		return;
-	ca->crowded = true;
-	if ((tcp_snd_cwnd(tp) > 1 && !gap_us) || !dctcp_subpacket_allowed(sk)) {
-		ca->gap_us = 0;
-		return;
-	}
-
-	if (ca->ece) {
-		ca->streak = 0;
-		if (timed_out)
-			gap_us += (gap_us + rtt_us) * TUNE(11, 16) / 16;
-		gap_us += rtt_us * TUNE(12, 4) / 64 + 1;
-	} else {
-		step = rtt_us * TUNE(16, 4) / 64 + gap_us * TUNE(13, 4) / 64 + gap_us - (u64)gap_us * rtt_us * 64 / (rtt_us * 64 + gap_us * TUNE(17, 1));
-		gap_us -= min(gap_us, step + 1);
-		if (ca->streak && rtt_us < tcp_min_rtt(tp) * 3 / 2)
-			gap_us /= 2;
-		ca->streak = 1;
-	}
-	gap_us = min(gap_us, age_us / 8);
 	if (gap_us && !ca->gap_us)
 		dctcp_ext_count(sk, DCTCP_EXT_SUBPACKET_ENTRIES, 1);
 	ca->gap_us = gap_us;
-	if (!gap_us)
-		return;
+	ca->timed_out = false;
 
-	dctcp_ext_pace(sk);
-	step = gap_us * TUNE(15, 4) / 16;
-	gap_us += reciprocal_scale(get_random_u32(), 2 * step) - step;
-	tp->tcp_wstamp_ns = max(tp->tcp_wstamp_ns, tp->tcp_clock_cache +
-				(u64)gap_us * NSEC_PER_USEC);
+	/* Vary the pause by a quarter either way, to keep flows out of step. */
+	if (gap_us)
+		dctcp_pacing_pause(sk, gap_us - gap_us / 4 +
+				       reciprocal_scale(get_random_u32(),
+							gap_us / 2));
 }
 
 /* With a window of one, a delayed ACK stops the flow. Linux acknowledges a
@@ -96,6 +124,7 @@ void dctcp_subpacket_sending(struct sock *sk)
 {
 	struct tcp_sock *tp = tcp_sk(sk);
 
-	if (!tcp_ecn_mode_accecn(tp) && dctcp_subpacket_allowed(sk))
+	if (tcp_snd_cwnd(tp) == 1 && !tcp_ecn_mode_accecn(tp) &&
+	    dctcp_subpacket_allowed(sk))
 		tp->ecn_flags |= TCP_ECN_QUEUE_CWR;
 }
