@@ -70,7 +70,7 @@ struct fine_rto {
 	u8 unproven;		/* timeouts whose D-SACK may yet come */
 	u8 ce_seen;		/* arrivals for which a mark is remembered */
 	u8 lossy;		/* epochs for which a loss is remembered */
-	u8 peer_holds;		/* the same for an ACK that the peer held back */
+	u8 peer_holds;		/* the same for an ACK that the peer held */
 	u8 suspicion;		/* needless copies that congestion excuses */
 	bool heard;		/* some data has been ACKed or SACKed */
 	bool acked_resent;	/* the last progress was over resent data */

@@ -24,7 +24,7 @@
 /* Samples and waits saturate here, at 134 s: beyond the kernel's longest RTO,
  * and low enough that 24 times as much fits in 32 bits.
  */
-#define RTO_MAX_US		(1U << 27)
+#define RTO_MAX_US		0x8000000U
 
 /* What a connection knows of the queue that its packets may be waiting in. */
 enum rto_history {

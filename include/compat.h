@@ -42,8 +42,12 @@ static inline void hrtimer_setup(struct hrtimer *timer,
 
 /* A kernel with no sized call wants an empty entry at the end of @table. */
 #ifndef register_net_sysctl
-#define register_net_sysctl_sz(net, path, table, size) \
-	register_net_sysctl(net, path, table)
+static inline struct ctl_table_header *
+register_net_sysctl_sz(struct net *net, const char *path,
+		       struct ctl_table *table, size_t size)
+{
+	return register_net_sysctl(net, path, table);
+}
 #endif
 
 static inline void compat_tcp_send_ack(struct sock *sk, u32 rcv_nxt)

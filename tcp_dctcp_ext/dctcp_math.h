@@ -20,7 +20,7 @@
 
 /* With 20 bits, 1% of marks moves alpha by ten units at the smallest gain. */
 #define DCTCP_ALPHA_SHIFT	20
-#define DCTCP_ALPHA_ONE		(1U << DCTCP_ALPHA_SHIFT)
+#define DCTCP_ALPHA_ONE		0x100000U
 
 /* ss and the alpha_init sysctl count alpha in 1/1024. */
 #define DCTCP_ALPHA_USER_SHIFT	(DCTCP_ALPHA_SHIFT - 10)

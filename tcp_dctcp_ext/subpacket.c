@@ -2,10 +2,10 @@
 /*
  * Windows below the two packets at which DCTCP normally stops.
  *
- * Two packets a flow overflow a port that enough flows share. A flow is "crowded"
- * after a timeout, or when it is long and its window is still tiny; marks may
- * then cut its window to one. Further marks make a long flow pause after each
- * ACK, for a window of rtt / (rtt + gap) packets. dctcp_math.h steers the gap.
+ * Two packets a flow overflow a port that enough flows share. A flow counts as
+ * "crowded" after a timeout, or when it is long and its window is still tiny.
+ * Marks may then cut its window to one, and further marks make a long flow
+ * pause after each ACK, for a window of rtt / (rtt + gap) packets.
  *
  * Short transfers never pause. The slowest flow ends an incast, and a flow that
  * paused would still be asleep when the others had left the port idle.
@@ -26,7 +26,7 @@
  */
 #define DCTCP_GAP_AGE_DIV	16
 
-/* A flow stays crowded for this many windows, or until it has grown this far. */
+/* A flow stays crowded for this many windows, or until it grows this far. */
 #define DCTCP_CROWDED_WINDOWS	32
 #define DCTCP_ROOMY_CWND	4
 
