@@ -96,7 +96,13 @@ void fine_rto_pkts_acked(struct sock *sk, const struct ack_sample *sample)
 	if (!st)
 		return;
 	fine_rto_acked(st, tp);
-	st->heard |= sample->pkts_acked || rtt_us >= 0;
+
+	/* Not before: a first flight is answered promptly, or lost. */
+	if (!st->heard && (sample->pkts_acked || rtt_us >= 0)) {
+		st->heard = true;
+		if (fine_rto_peer_holds(st))
+			st->peer_holds = FINE_RTO_HOLD_MEMORY;
+	}
 
 	if (sample->pkts_acked ? st->acked_resent : fine_rto_resent(st, tp)) {
 		/* RACK has timed the latest copy. The kernel's sample, from
@@ -110,11 +116,16 @@ void fine_rto_pkts_acked(struct sock *sk, const struct ack_sample *sample)
 		return;
 
 	st->backoff = 0;
-	if (st->peer_holds && st->acked_lone && !fine_rto_classic(st) &&
-	    rtt_us > fine_rto_us(st))
-		st->peer_holds = FINE_RTO_HOLD_MEMORY;
-	else
+	if (!st->peer_holds || !st->acked_lone || fine_rto_classic(st) ||
+	    rtt_us <= fine_rto_us(st)) {
 		rto_sample(&st->est, rtt_us);
+		return;
+	}
+
+	/* Held again, unless marks on arriving data show a queue on the way. */
+	st->peer_holds = FINE_RTO_HOLD_MEMORY;
+	if (!st->ce_seen)
+		fine_rto_peer_held(st);
 }
 EXPORT_SYMBOL_GPL(fine_rto_pkts_acked);
 

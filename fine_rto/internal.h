@@ -34,6 +34,13 @@ enum fine_rto_counter {
 	FINE_RTO_UNSUPPORTED,
 };
 
+#define FINE_RTO_PEER_BITS	6
+
+struct fine_rto_peer {
+	u32 key;		/* hash of its address */
+	u32 held_at;		/* in jiffies */
+};
+
 struct fine_rto_net {
 	unsigned int enabled;
 	unsigned int min_us;
@@ -45,6 +52,7 @@ struct fine_rto_net {
 	/* Taken to add or remove one of @sockets; readers use RCU. */
 	spinlock_t lock ____cacheline_aligned_in_smp;
 	struct hlist_head sockets;
+	struct fine_rto_peer peers[1 << FINE_RTO_PEER_BITS];
 };
 
 /* One connection's timers. The socket lock protects all but @busy_us. */
@@ -113,6 +121,10 @@ struct fine_rto_net *fine_rto_net(const struct net *net);
 struct fine_rto *fine_rto_get(struct sock *sk);
 int fine_rto_sockets_init(void);
 void fine_rto_sockets_exit(void);
+
+/* peers.c */
+void fine_rto_peer_held(const struct fine_rto *st);
+bool fine_rto_peer_holds(const struct fine_rto *st);
 
 /* policy.c */
 u32 fine_rto_us(const struct fine_rto *st);
