@@ -95,7 +95,7 @@ def modules(kernel: kernels.Kernel) -> Path:
     home = _home(kernel)
     tree, stamp = home / "tree", home / "stamp"
     sources = _sources()
-    wanted = cache.digest(repr(sources), kernel.release)
+    wanted = cache.digest(repr(sources), kernel.release, *kernel.make[2:])
     with cache.lock(f"modules-{CHECKOUT}-{kernel.name}"):
         if not stamp.exists() or stamp.read_text() != wanted:
             deps.need("compiler", "guest")

@@ -146,7 +146,8 @@ def _verdict(session: Path, ended: bool, options: Options) -> int:
     def read(name: str) -> str:
         return (session / name).read_text(errors="replace")
 
-    log = read("log").splitlines()
+    # The frames that a trace marks with "?" are stale, and UML shows many.
+    log = [line for line in read("log").splitlines() if ">] ? " not in line]
     name = f"the guest '{options.guest}'"
     for index, line in enumerate(log):
         if KERNEL_FAULT.search(line):

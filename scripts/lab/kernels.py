@@ -61,7 +61,12 @@ class Kernel:
     def make(self) -> list[str]:
         """The start of a Kbuild command line for this kernel."""
         arch = "um" if self.is_uml else "x86"
-        return ["make", f"-j{JOBS}", "-C", str(self.headers), f"ARCH={arch}"]
+        make = ["make", f"-j{JOBS}", "-C", str(self.headers), f"ARCH={arch}"]
+        if self.name == "sanitize":
+            # UML leaves the red zones of an unloaded module's variables
+            # poisoned, and then blames the next user of those addresses.
+            make.append("CFLAGS_MODULE=--param=asan-globals=0")
+        return make
 
 
 def make_env() -> dict[str, str]:

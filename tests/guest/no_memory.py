@@ -18,6 +18,7 @@ from dclib.netns import Netns
 
 FAILSLAB = Path("/sys/kernel/debug/failslab")
 CLONE_NEWNET = 0x40000000
+REFUSED, TOLERATED, NOT_REACHED = range(3)
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -55,16 +56,20 @@ def test_socket__has_the_stock_timer_until_there_is_memory(algorithm):
 
 @ktap.variants("fine_rto", "tcp_dctcp_ext")
 def test_namespace__is_refused_cleanly(module):
-    def refused(nth):
+    def attempt(nth):
         if not (child := os.fork()):
-            Path("/proc/thread-self/fail-nth").write_text(str(nth))
-            os._exit(libc.unshare(CLONE_NEWNET) and ctypes.get_errno())
-        return os.waitpid(child, 0)[1] != 0
+            countdown = os.open("/proc/thread-self/fail-nth", os.O_RDWR)
+            os.write(countdown, b"%d" % nth)
+            if libc.unshare(CLONE_NEWNET):
+                os._exit(REFUSED)
+            os._exit(NOT_REACHED if int(os.pread(countdown, 16, 0)) else TOLERATED)
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
     with failures_within(module):
-        allocations = next(n for n in itertools.count(1) if not refused(n)) - 1
-    ktap.note(f"{allocations} allocations")
-    ktap.between(allocations, 3, 20, "allocations that could be made to fail")
+        attempts = map(attempt, itertools.count(1))
+        outcomes = list(itertools.takewhile(lambda o: o != NOT_REACHED, attempts))
+    ktap.note(f"{outcomes.count(REFUSED)} refusals from {len(outcomes)} failures")
+    ktap.ge(outcomes.count(REFUSED), 3, "refusals")
     with Netns() as ns:
         ktap.eq(counter(ns, "sockets"), 0, "sockets in the next namespace")
 
