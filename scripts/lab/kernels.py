@@ -23,13 +23,26 @@ class Recipe:
     suites: tuple[str, ...]
     fragments: tuple[str, ...]
     hz: int
+    edits: tuple[tuple[str, str, str], ...]  # File, old text, new text.
 
+
+# UML fixes HZ.  With a prompt, a configuration may choose it.
+CHOOSE_HZ = ("arch/um/Kconfig", "config HZ\n\tint", 'config HZ\n\tint "HZ"')
+# The sanitizers save a stack trace at every allocation, for which UML looks up
+# every word on the stack.  With frame pointers, return addresses are enough.
+FAST_TRACES = (
+    "arch/um/kernel/stacktrace.c",
+    "if (__kernel_text_address(addr))",
+    "if ((unsigned long)sp == bp + sizeof(long) && __kernel_text_address(addr))",
+)
 
 # HZ=1000 is the best case for the stock timers that ours is compared with.
 # HZ=100 is the worst case for ours, so the guest that only tests gets that.
 UML = {
-    "uml": Recipe("6.12", archive.STABLE, ("uml",), 1000),
-    "sanitize": Recipe("7.3", archive.BACKPORTS, ("uml", "sanitize"), 100),
+    "uml": Recipe("6.12", archive.STABLE, ("uml",), 1000, (CHOOSE_HZ,)),
+    "sanitize": Recipe(
+        "7.3", archive.BACKPORTS, ("uml", "sanitize"), 100, (CHOOSE_HZ, FAST_TRACES)
+    ),
 }
 # The metapackage that leads to the current image of each series.
 QEMU = {"qemu-6.1": "linux-image-amd64", "qemu-6.12": "linux-image-6.12-amd64"}
@@ -93,10 +106,8 @@ def source(name: str = "uml") -> Path:
                 cwd=path,
             )
         shutil.rmtree(path / "usr/src")
-        # UML fixes HZ.  With a prompt, a configuration may choose it.
-        kconfig = path / "arch/um/Kconfig"
-        fixed = "config HZ\n\tint"
-        kconfig.write_text(kconfig.read_text().replace(fixed, f'{fixed} "HZ"'))
+        for file, old, new in recipe.edits:
+            (path / file).write_text((path / file).read_text().replace(old, new))
 
     return cache.entry(package, fetch)
 
