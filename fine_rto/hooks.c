@@ -2,14 +2,18 @@
 /* What the timer learns from a connection's ACKs, sends and arrivals. */
 #include "internal.h"
 
-/* For how many epochs a loss is remembered. */
-#define FINE_RTO_LOSS_MEMORY	255
+/* For how many epochs a loss is remembered: about as long as the peak RTT
+ * still tells the depth of the queue that overflowed.
+ */
+#define FINE_RTO_LOSS_MEMORY	16
 /* The same for a held ACK. Linux answers a duplicate with 16 prompt ones. */
 #define FINE_RTO_HOLD_MEMORY	64
 /* After a mark or a loss, this many needless copies are worth their price. */
 #define FINE_RTO_SUSPICION	8
 /* For how many arriving segments a mark on one of them is remembered. */
 #define FINE_RTO_CE_MEMORY	32
+/* This many segments with no silence between them are a steady stream. */
+#define FINE_RTO_STREAM_SEGMENTS	8
 
 /* May data from ->snd_una on have been sent more than once? */
 static bool fine_rto_resent(struct fine_rto *st, const struct tcp_sock *tp)
@@ -178,7 +182,12 @@ static u32 fine_rto_ack_delay_us(struct fine_rto *st, const struct tcp_sock *tp)
 	else
 		st->ce_seen -= !!st->ce_seen;
 
-	if (st->ce_seen && silence_us >= delack_us)
+	if (silence_us >= delack_us)
+		st->unsteady = FINE_RTO_STREAM_SEGMENTS;
+	else
+		st->unsteady -= !!st->unsteady;
+
+	if (st->ce_seen && st->unsteady)
 		return DIV_ROUND_UP(delack_us, 4);
 	return delack_us;
 }
