@@ -28,7 +28,7 @@ def goodput_mbps(k, name, rounds):
 
 
 def test_incast__15_to_1_across_k_4():
-    ktap.ge(goodput_mbps(4, "ours", rounds=20), 880, "goodput in Mbit/s")
+    ktap.ge(goodput_mbps(4, "ours", rounds=60), 880, "goodput in Mbit/s")
 
 
 def test_incast__collapses_stock_tcp():

@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"may be repeated (default: {' '.join(FABRICS)})",
     )
     parser.add_argument(
-        "--permutations", type=units.count(1, 100), default=3, help="default: 3"
+        "--permutations", type=units.count(1, 100), default=2, help="default: 2"
     )
     experiments.add_duration(parser, "--duration", "30ms", "of each permutation")
     experiments.add_common_arguments(parser, buffer="150kb")
