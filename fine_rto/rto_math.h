@@ -80,8 +80,8 @@ static inline u32 rto_classic_us(const struct rto_estimator *est, u32 min_us)
 /* A timeout below the queueing delay sends duplicates through the bottleneck,
  * and one far above it leaves the link idle. Until a loss shows the depth, the
  * guess is a buffer of a dozen round trips, and twice that for a first flight,
- * which is where an incast is at its worst. The caps keep the guess from ever
- * being slower than the kernel's timer at its best.
+ * which is where an incast is at its worst. The caps keep the guess level with
+ * the kernel's timer at its best, which is two ticks at HZ=1000.
  */
 static inline u32 rto_gentle_us(const struct rto_estimator *est, u32 min_us,
 				enum rto_history history)

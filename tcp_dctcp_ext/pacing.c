@@ -14,6 +14,12 @@
 /* Over a path of fewer than four such bursts, spreading them gains nothing. */
 #define DCTCP_LONG_PATH_US	(4 * DCTCP_BURST_US)
 
+/* The least RTT is all ones until some packet has been timed. */
+static bool dctcp_pacing_long_path(const struct tcp_sock *tp)
+{
+	return tcp_min_rtt(tp) > DCTCP_LONG_PATH_US && tcp_min_rtt(tp) != ~0U;
+}
+
 static void dctcp_pacing_start(struct sock *sk)
 {
 	struct dctcp_ext *ca = inet_csk_ca(sk);
@@ -79,7 +85,7 @@ void dctcp_pacing_sending(struct sock *sk)
 	u32 rtt_us = max(tcp_min_rtt(tp), 1U);
 	u64 cwnd, rate;
 
-	if (!ca->gap_us && !(ca->recent_loss && rtt_us > DCTCP_LONG_PATH_US)) {
+	if (!ca->gap_us && !(ca->recent_loss && dctcp_pacing_long_path(tp))) {
 		if (unlikely(ca->owns_pacing || ca->burst_segs))
 			dctcp_pacing_stop(sk);
 		return;
