@@ -1,6 +1,5 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
-# guests: uml sanitize
 """dcmark's options, as the distribution's tc sets and shows them."""
 
 import itertools
