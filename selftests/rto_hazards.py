@@ -201,13 +201,27 @@ def test_kernel_rto__takes_over_a_long_outage(sysctl):
         ktap.between(len(flow.collect(10 * SECOND)), 1, 3, "later retransmissions")
         ktap.eq(timeouts(peer), before["timeouts"], "timeouts")
 
+
+@both_backoffs
+@ktap.variants(data_was_lost=False, acks_were_lost=True)
+def test_kernel_rto__hands_back_after_the_outage(sysctl, arrived):
+    with Peer(sysctl=sysctl) as peer:
+        flow = peer.warm_flow()
+        flow.write(4 * MSS)
+        head = flow.collect(10 * SECOND)[0]
         flow.expect(within_us=30 * SECOND)
-        flow.collect(RTT_US)
-        flow.ack()
-        flow.warm_up(rounds=3)
+        sleep_us(RTT_US)
+        if arrived:
+            flow.ack(sack=[(head.seq, head.end)])
+        else:
+            flow.ack(head.end)
+        while flow.acked < flow.highest:
+            flow.round_trip()
+        flow.warm_up()
+        before = timeouts(peer)
         flow.write(2 * MSS)
-        flow.collect()
-        flow.expect(within_us=5000)
+        flow.collect(5000)
+        ktap.ge(timeouts(peer), before + 1, f"timeouts, with {flow.timer()}")
 
 
 @both_backoffs

@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
-# guests: uml sanitize qemu
+# guests: uml sanitize qemu-full
 """The sysctls and counters of fine_rto and tcp_dctcp_ext."""
 
 import contextlib

@@ -34,8 +34,8 @@ FAULTS = {
     ),
     "alpha_of_ten_bits": Fault(
         ALPHA,
-        "DCTCP_ALPHA_SHIFT\t20",
-        "DCTCP_ALPHA_SHIFT\t10",
+        "return min(alpha, DCTCP_ALPHA_ONE);",
+        "return min(alpha, DCTCP_ALPHA_ONE) & ~1023;",
         "rfc8257_alpha.py alpha__registers_one_per_cent",
     ),
     "alpha_counts_acks": Fault(
@@ -81,7 +81,7 @@ FAULTS = {
         "rfc8257_handshake.py fallback__when_chosen",
     ),
     "no_jitter": Fault(
-        TIMER,
+        "fine_rto/policy.c",
         "READ_ONCE(st->net->jitter_pct)",
         "0",
         "rto_timing.py classic__lost_tails",
@@ -93,7 +93,7 @@ FAULTS = {
         "rto_timing.py classic__without_jitter",
     ),
     "delayed_ack_in_wrong_unit": Fault(
-        "fine_rto/socket.c",
+        "fine_rto/hooks.c",
         "delack_us * NSEC_PER_USEC",
         "delack_us * 1024",
         "rto_timing.py delack__waits",

@@ -2,6 +2,7 @@
 """The modules' arithmetic, under UBSan, against the formulas in exact numbers."""
 
 import ctypes
+import math
 import random
 import subprocess
 import tempfile
@@ -11,6 +12,7 @@ from pathlib import Path
 
 U32_MAX = 2**32 - 1
 TRIALS = 5000
+COLD, CLEAN, LOSSY = range(3)
 
 
 class Library(ctypes.CDLL):
@@ -20,7 +22,7 @@ class Library(ctypes.CDLL):
 
 
 def setUpModule():
-    global lib, ONE, RTO_MAX_US
+    global lib, ONE, GAP_MAX_US, RTO_MAX_US
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "linux").mkdir()
         for header in "math64.h", "minmax.h", "types.h":
@@ -33,6 +35,7 @@ def setUpModule():
         )
         lib = Library(built)
     ONE, RTO_MAX_US = constant("alpha_one"), constant("rto_max_us")
+    GAP_MAX_US = constant("gap_max_us")
 
 
 def constant(name):
@@ -100,33 +103,60 @@ class Alpha(Seeded):
 
 
 class Cut(Seeded):
-    def cut(self, cwnd, alpha, carry):
-        return lib.dctcp_cut_window(cwnd, alpha, ctypes.byref(carry))
-
     def test_worked_examples(self):
         for alpha, expected in (ONE, 50), (ONE // 4, 88), (0, 100):
-            self.assertEqual(self.cut(100, alpha, ctypes.c_uint32()), expected)
+            self.assertEqual(lib.dctcp_cut_window(100, alpha, False), expected)
+        self.assertEqual(lib.dctcp_cut_window(2, ONE, False), 2)
+        self.assertEqual(lib.dctcp_cut_window(2, ONE * 3 // 4, True), 1)
 
-    def test_is_within_a_packet_of_the_formula(self):
+    def test_is_the_formula_rounded(self):
         for _ in range(TRIALS):
             cwnd, alpha = self.number(1, U32_MAX), self.number(0, ONE)
-            got = self.cut(cwnd, alpha, ctypes.c_uint32(self.number(0, U32_MAX)))
             exact = cwnd * (1 - Fraction(alpha, 2 * ONE))
-            self.assertLess(abs(got - exact), 1, (cwnd, alpha))
-
-    def test_fractions_of_a_packet_add_up(self):
-        carry, total, exact = ctypes.c_uint32(), 0, 0
-        for _ in range(TRIALS):
-            cwnd, alpha = self.rng.randint(2, 10), self.number(0, ONE)
-            total += cwnd - self.cut(cwnd, alpha, carry)
-            exact += cwnd * alpha / ONE / 2
-        self.assertNear(total, exact, 1.01)
+            plain, crowded = (lib.dctcp_cut_window(cwnd, alpha, c) for c in (0, 1))
+            self.assertEqual(plain, max(math.ceil(exact), 2), (cwnd, alpha))
+            self.assertNear(crowded, max(exact, 1), 0.5, (cwnd, alpha))
 
     def test_garbage_never_more_than_halves(self):
         for _ in range(TRIALS):
-            cwnd, alpha, carry = (self.number(0, U32_MAX) for _ in range(3))
-            got = self.cut(cwnd, alpha, ctypes.c_uint32(carry))
-            self.assertTrue(cwnd // 2 <= got <= cwnd, (cwnd, alpha, carry))
+            cwnd, alpha = self.number(0, U32_MAX), self.number(0, U32_MAX)
+            got = lib.dctcp_cut_window(cwnd, alpha, self.rng.random() < 0.5)
+            self.assertTrue(max(cwnd // 2, 1) <= got <= max(cwnd, 2), (cwnd, alpha))
+
+
+class Gap(Seeded):
+    def draw(self):
+        return self.number(0, GAP_MAX_US), self.number(1, GAP_MAX_US)
+
+    def test_mark_lengthens_it(self):
+        for _ in range(TRIALS):
+            gap, rtt = self.draw()
+            for timed_out, step in (False, rtt / 16), (True, 2 * rtt):
+                got = lib.dctcp_longer_gap(gap, rtt, timed_out)
+                self.assertNear(got, min(gap + step, GAP_MAX_US), 1, (gap, rtt))
+                self.assertGreaterEqual(got, min(gap + 1, GAP_MAX_US))
+
+    def test_clean_ack_shortens_it(self):
+        for _ in range(TRIALS):
+            gap, rtt = self.draw()
+            exact = gap / (1 + gap / (256 * rtt))
+            exact = max(exact - (exact + rtt) / 16, 0)
+            for port_idle, expected in (False, exact), (True, exact / 2):
+                got = lib.dctcp_shorter_gap(gap, rtt, port_idle)
+                self.assertNear(got, expected, 1, (gap, rtt))
+
+    def test_clean_acks_close_any_gap(self):
+        for rtt in 1, 2, 15, 100, 10_000, GAP_MAX_US:
+            gap = GAP_MAX_US
+            for _ in range(100):
+                gap = lib.dctcp_shorter_gap(gap, rtt, False)
+            self.assertEqual(gap, 0, rtt)
+
+    def test_garbage_stays_in_range(self):
+        for _ in range(TRIALS):
+            inputs = self.number(0, U32_MAX), self.number(0, U32_MAX), self.number(0, 1)
+            self.assertLessEqual(lib.dctcp_longer_gap(*inputs), GAP_MAX_US, inputs)
+            self.assertLessEqual(lib.dctcp_shorter_gap(*inputs), GAP_MAX_US, inputs)
 
 
 def estimator(*samples_us):
@@ -174,6 +204,42 @@ class Classic(Seeded):
             got = lib.rto_jittered_us(doubled, pct, rand)
             self.assertNear(got, exact, 1 + doubled / 2**16, (doubled, pct, rand))
             self.assertGreaterEqual(got, doubled)
+
+
+class Gentle(Seeded):
+    def test_rto_is_the_formula(self):
+        for _ in range(TRIALS):
+            samples = [self.number(1, U32_MAX) for _ in range(self.rng.randint(1, 3))]
+            peak, min_us = min(max(samples), RTO_MAX_US), self.number(50, 10**6)
+            for history, rto_us in (
+                (COLD, max(3 * peak, min(24 * peak, 2000))),
+                (CLEAN, max(9 * peak // 8, min(12 * peak, 1000))),
+                (LOSSY, 9 * peak // 8),
+            ):
+                got = lib.rto_gentle_us(estimator(*samples), min_us, history)
+                self.assertEqual(got, min(max(rto_us, min_us), RTO_MAX_US), samples)
+
+    def test_peak_rises_at_once_and_sinks_by_sixteenths(self):
+        state, peak = estimator(1000), 1000
+        lib.rto_end_epoch(state)
+        for _ in range(TRIALS):
+            epoch = [self.number(100, 10**6) for _ in range(self.rng.randint(0, 3))]
+            for rtt_us in epoch:
+                self.rng.choice((lib.rto_sample, lib.rto_lower_bound))(state, rtt_us)
+            lib.rto_end_epoch(state)
+            if epoch:
+                peak = max(peak, *epoch)
+                peak -= (peak - max(epoch)) / 16
+            self.assertNear(lib.rto_gentle_us(state, 50, LOSSY), 9 / 8 * peak, 19)
+
+    def test_wait_is_level_then_grows_then_doubles(self):
+        factors = [1] * 8 + [9 / 8] * 12 + [5 / 4] * 10 + [2] * 225
+        for _ in range(100):
+            rto_us = self.number(50, RTO_MAX_US)
+            waits = [lib.rto_gentle_wait_us(rto_us, backoff) for backoff in range(256)]
+            self.assertEqual((waits[0], waits[-1]), (rto_us, RTO_MAX_US))
+            for wait, later, factor in zip(waits, waits[1:], factors, strict=False):
+                self.assertNear(later, min(wait * factor, RTO_MAX_US), 1, rto_us)
 
 
 if __name__ == "__main__":
