@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
-# guests: qemu sanitize
+# guests: qemu-full sanitize
 """A shared buffer's accounting, while every CPU sends and the ports change."""
 
 import contextlib
