@@ -9,7 +9,7 @@ from dclib.stacks import STACKS
 
 # 1 Gbit/s, with room for 21 packets and K at 6.
 LINK = Link(rate=10**9, rtt_us=100, buffer=32 * 1024, threshold=9 * 1024)
-ROUNDS = 10
+ROUNDS = 20
 
 
 def incast(name, senders, *, receiver=None, ipv6=False):

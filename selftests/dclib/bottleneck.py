@@ -13,6 +13,7 @@ from dclib.stacks import Stack
 from dclib.traffic import Result, Run, Traffic, towards
 
 MSS = 1448  # payload of a full frame, over IPv4 with timestamps
+SAMPLE_PAUSE_S = 100e-6  # between looks at the queue
 SENDER_HOSTS = 47  # a 48-port switch; more senders than that share the hosts
 
 
@@ -67,10 +68,9 @@ class Star:
             return run.result()
 
     def long_with_queue(
-        self, warmup_us: float, duration_us: float, samples: int = 1000
+        self, warmup_us: float, duration_us: float
     ) -> tuple[Result, list[float]]:
         """One long flow a sender, and the queue in packets after the warm-up."""
-        step_us = (duration_us - warmup_us) / samples
         queue = []
         with self._client("long", warmup_us=warmup_us, duration_us=duration_us) as run:
             run.start()
@@ -78,7 +78,7 @@ class Star:
             time.sleep(warmup_us / 1e6)
             while time.monotonic() < end:
                 queue.append(self.port.backlog() / FRAME)
-                time.sleep(step_us / 1e6)
+                time.sleep(SAMPLE_PAUSE_S)
             return run.result(), queue
 
 

@@ -49,7 +49,7 @@ def _crowd(stack: Stack, seed: int) -> Figures:
 
 def _two_flows(stack: Stack, seed: int) -> Figures:
     with star(LINK_K20, stack, 2, seed=seed) as network:
-        result, queue = network.long_with_queue(50 * MS, 250 * MS)
+        result, queue = network.long_with_queue(50 * MS, 450 * MS)
     return _figures(result) | {"p99_queue_packets": percentile(queue, 99)}
 
 
