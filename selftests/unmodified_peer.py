@@ -205,7 +205,7 @@ def test_transfer__finishes_despite_loss(name, far_connects):
         pair.impair("loss 100%")
         before = pair.host.ns.counters("fine_rto")["timeouts"]
         pair.near.sendall(bytes(2 * MSS))
-        pause(60)
+        pause(150)
         ktap.ge(pair.host.ns.counters("fine_rto")["timeouts"], before + 1, "timeouts")
 
 

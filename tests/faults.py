@@ -94,8 +94,8 @@ FAULTS = {
     ),
     "delayed_ack_in_wrong_unit": Fault(
         "fine_rto/hooks.c",
-        "delack_us * NSEC_PER_USEC",
-        "delack_us * 1024",
+        "fine_rto_ns(delay_us)",
+        "delay_us * 1024ULL",
         "rto_timing.py delack__waits",
     ),
     "kernel_rto_is_inflated": Fault(
@@ -115,6 +115,24 @@ FAULTS = {
         "!tp->snd_wnd",
         "false",
         "rto_hazards.py zero_window__",
+    ),
+    "peers_are_forgotten": Fault(
+        "fine_rto/hooks.c",
+        "if (fine_rto_peer_holds(st))",
+        "if (false)",
+        "unmodified_peer.py requests__few_are_sent_twice_on_brief",
+    ),
+    "small_window_never_pauses": Fault(
+        "tcp_dctcp_ext/pacing.c",
+        "(u64)pause_us * NSEC_PER_USEC",
+        "pause_us",
+        "subpacket.py marks__slow",
+    ),
+    "pacing_by_an_unknown_rtt": Fault(
+        "tcp_dctcp_ext/pacing.c",
+        " && tcp_min_rtt(tp) != ~0U",
+        "",
+        "pacing.py pacing__needs_a_measured",
     ),
     "marking_off_by_one": Fault(
         QUEUE,

@@ -1,0 +1,103 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: GPL-2.0-only
+# guests: uml sanitize
+"""dctcp_ext spreads its window out after a loss on a long path, and only then."""
+
+import itertools
+
+from dclib import ktap, sockinfo
+from dclib.packet import Flag
+from dclib.peer import DEV, MSS, Offer, Peer
+
+LONG_US = 1000
+SHORT_US = 80
+BACK_TO_BACK_US = 5
+
+
+def bundling_peer():
+    peer = Peer(route="initcwnd 40")
+    peer.ns.run("ip", "link", "set", DEV, "gso_max_segs", 64)
+    return peer
+
+
+def lose_one(flow, rtt_us):
+    flow.write(40 * MSS)
+    lost, *rest = flow.collect(rtt_us)
+    flow.ack(lost.seq, sack=[(lost.end, rest[-1].end)])
+    ktap.eq([s.seq for s in flow.collect(rtt_us)], [lost.seq], "segments resent")
+    flow.ack()
+
+
+def bursts(flow, rtt_us):
+    """Send 16 segments; return the size of each burst, and the time taken."""
+    flow.write(16 * MSS)
+    sent = flow.collect(rtt_us)
+    flow.ack()
+    ktap.eq(len(sent), 16, "segments in one round trip")
+    sizes = [1]
+    for earlier, later in itertools.pairwise(sent):
+        if later.time_us - earlier.time_us > BACK_TO_BACK_US:
+            sizes.append(0)
+        sizes[-1] += 1
+    return sizes, sent[-1].time_us - sent[0].time_us
+
+
+def test_long_path__is_paced_in_pairs_after_a_loss():
+    with bundling_peer() as peer:
+        flow = peer.connect(rtt_us=LONG_US)
+        lose_one(flow, LONG_US)
+        sizes, taken_us = bursts(flow, LONG_US)
+        ktap.eq(sizes, [2] * 8, "bursts")
+        ktap.between(taken_us, 0.4 * LONG_US, 0.8 * LONG_US, "time for 16 of 20")
+
+
+def test_long_path__is_not_paced_before_a_loss():
+    with bundling_peer() as peer:
+        flow = peer.warm_flow(rtt_us=LONG_US)
+        ktap.eq(bursts(flow, LONG_US)[0], [16], "bursts")
+
+
+def test_short_path__is_not_paced():
+    with bundling_peer() as peer:
+        flow = peer.connect(rtt_us=SHORT_US)
+        lose_one(flow, SHORT_US)
+        ktap.eq(bursts(flow, SHORT_US)[0], [16], "bursts")
+
+
+def test_pacing__ends_when_the_loss_is_forgotten():
+    with bundling_peer() as peer:
+        flow = peer.connect(rtt_us=LONG_US)
+        lose_one(flow, LONG_US)
+        flow.warm_up(rounds=260, rtt_us=LONG_US)
+        ktap.eq(bursts(flow, LONG_US)[0], [16], "bursts")
+
+
+def test_pacing__ends_with_a_change_of_algorithm():
+    with bundling_peer() as peer:
+        flow = peer.connect(rtt_us=LONG_US)
+        lose_one(flow, LONG_US)
+        ktap.le(max(bursts(flow, LONG_US)[0]), 2, "largest burst")
+        sockinfo.set_algorithm(flow.sock, "reno")
+        ktap.eq(bursts(flow, LONG_US)[0], [16], "bursts")
+
+
+def test_pacing__needs_a_measured_round_trip():
+    """Without timestamps, nothing that was sent twice can be timed."""
+    with Peer(sysctl={"net.ipv4.tcp_ecn_fallback": 0}) as peer:
+        flow = peer.flow(peer.new_socket("dctcp_ext"), Offer(timestamps=False))
+        flow.sock.connect_ex(flow.remote)
+        flow.expect(), flow.expect()
+        flow.send_syn(Flag.ACK | Flag.ECE)
+        ktap.eq(sockinfo.algorithm(flow.sock), "dctcp_ext")
+        flow.write(40 * MSS)
+        flow.collect()
+        while flow.expect().seq:
+            pass
+        flow.ack(MSS)
+        for _ in range(20):
+            flow.round_trip(LONG_US)
+        ktap.eq(flow.acked, 40 * MSS, "bytes through in 20 round trips")
+
+
+if __name__ == "__main__":
+    ktap.main()
