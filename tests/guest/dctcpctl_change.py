@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
-# guests: uml
+# guests: full
 """dctcpctl enable, disable and apply."""
 
 import os

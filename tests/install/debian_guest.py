@@ -96,7 +96,8 @@ class DebianGuest:
             *("-initrd", image.with_name(image.name.replace("vmlinuz", "initrd.img"))),
             "-append",
             "root=/dev/vda rw console=ttyS0 loglevel=5 panic_on_warn=1 panic=-1 "
-            "mitigations=off cryptomgr.notests no_timer_check systemd.show_status=error "
+            "mitigations=off cryptomgr.notests no_timer_check "
+            "systemd.show_status=error "
             f"systemd.default_timeout_start_sec={TIMEOUT_S} {' '.join(arguments)}",
         ]
         with progress.step(f"running Debian on {series}"):
