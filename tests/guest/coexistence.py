@@ -7,6 +7,8 @@ import statistics
 from ipaddress import ip_network
 from pathlib import Path
 
+import testbed  # noqa: F401 (puts dclib on the path)
+
 from dclib import ktap, topo
 from dclib.fabric import Fabric, Port
 from dclib.stacks import STACKS
