@@ -71,6 +71,7 @@ static void fine_rto_acked(struct fine_rto *st, const struct tcp_sock *tp)
 	if (!progress)
 		return;
 
+	st->acked_by_copy = dups && st->backoff;
 	st->acked_lone = fine_rto_lone_segment(st);
 	st->acked_resent = fine_rto_resent(st, tp);
 	if (!st->acked_resent) {
@@ -89,6 +90,22 @@ static void fine_rto_acked(struct fine_rto *st, const struct tcp_sock *tp)
 	st->snd_una = tp->snd_una;
 	st->restart_ns = tp->tcp_clock_cache;
 	st->handed_over = false;
+	st->in_host = false;
+}
+
+/* An ACK of resent data gives no RTT, but two bounds on it. RACK has timed the
+ * latest copy, and @rtt_us, from timestamps, is at most 1 ms too long.
+ */
+static void fine_rto_bound_rtt(struct fine_rto *st, const struct tcp_sock *tp,
+			       s32 rtt_us)
+{
+	u32 bound_us = max_t(s32, tp->rack.rtt_us, rtt_us - USEC_PER_MSEC);
+
+	/* If a copy drew the ACK, or the kernel's timer had time to fire, then
+	 * what was timed is an outage and not a queue.
+	 */
+	if (!st->acked_by_copy && bound_us < jiffies_to_usecs(TCP_RTO_MIN))
+		rto_lower_bound(&st->est, bound_us);
 }
 
 void fine_rto_pkts_acked(struct sock *sk, const struct ack_sample *sample)
@@ -109,11 +126,7 @@ void fine_rto_pkts_acked(struct sock *sk, const struct ack_sample *sample)
 	}
 
 	if (sample->pkts_acked ? st->acked_resent : fine_rto_resent(st, tp)) {
-		/* RACK has timed the latest copy. The kernel's sample, from
-		 * timestamps, is of the right copy but up to 1 ms too long.
-		 */
-		rto_lower_bound(&st->est, max_t(s32, tp->rack.rtt_us,
-						rtt_us - USEC_PER_MSEC));
+		fine_rto_bound_rtt(st, tp, rtt_us);
 		return;
 	}
 	if (rtt_us < 0)

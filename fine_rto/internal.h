@@ -84,6 +84,8 @@ struct fine_rto {
 	bool heard;		/* some data has been ACKed or SACKed */
 	bool acked_resent;	/* the last progress was over resent data */
 	bool acked_lone;	/* it was over a lone segment */
+	bool acked_by_copy;	/* it took one of our copies to draw it */
+	bool in_host;		/* the oldest packet had not left, last time */
 	bool handed_over;	/* the kernel's timer has this stall */
 	bool dead;		/* released; the timer must not look at @sk */
 	struct hlist_node node;

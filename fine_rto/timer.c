@@ -164,9 +164,17 @@ static u64 fine_rto_check_retransmit(struct fine_rto *st, u64 now_ns)
 	/* A packet that has not left this host is not lost. Poll ever more
 	 * slowly: a device that has stalled holds up every socket at once.
 	 */
-	if (skb_fclone_busy(st->sk, head))
+	if (skb_fclone_busy(st->sk, head)) {
+		st->in_host = true;
 		return now_ns + max(fine_rto_ns(wait_us),
 				    (now_ns - head->skb_mstamp_ns) / 2);
+	}
+	/* It may have left only just now. */
+	if (st->in_host) {
+		st->in_host = false;
+		st->restart_ns = now_ns;
+		return now_ns + fine_rto_ns(wait_us);
+	}
 
 	fine_rto_fire(st, now_ns, wait_us);
 	return now_ns;

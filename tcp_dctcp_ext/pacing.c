@@ -64,7 +64,9 @@ void dctcp_pacing_pause(struct sock *sk, u32 pause_us)
 				(u64)pause_us * NSEC_PER_USEC);
 }
 
-/* sch_fq would hold the ACK of arriving data until the pause was over. */
+/* sch_fq would hold the ACK of arriving data until the pause was over. Giving
+ * up the pause is the lesser harm.
+ */
 void dctcp_pacing_data_received(struct sock *sk)
 {
 	const struct dctcp_ext *ca = inet_csk_ca(sk);
