@@ -26,11 +26,13 @@ from testbed import DATA, FAR, FAR6, OURS, STOCK, Pair
 
 from dclib import ktap, sockinfo
 
-# Over its three guests, the soak makes 102,000 connections and 204 reloads.
+# Each guest's first seed, and its rounds in the soak: 102,000 connections and
+# 204 reloads in all. A connection costs several times more under emulation.
+PLANS = {"sanitize": (1000, 180), "qemu-6.1": (2000, 12), "qemu-6.12": (3000, 12)}
+FIRST_SEED, SOAK_ROUNDS = PLANS.get(os.environ["DCLAB_GUEST"], (1, 0))
 SOAK = os.environ.get("DCLAB_TIER") == "soak"
-FIRST_SEEDS = {"sanitize": 1000, "qemu-6.1": 2000, "qemu-6.12": 3000}
-SEED = int(os.environ.get("CHURN_SEED", FIRST_SEEDS.get(os.environ["DCLAB_GUEST"], 1)))
-ROUNDS = int(os.environ.get("CHURN_ROUNDS", 68 if SOAK else 2))
+SEED = int(os.environ.get("CHURN_SEED", FIRST_SEED))
+ROUNDS = int(os.environ.get("CHURN_ROUNDS", SOAK_ROUNDS if SOAK else 2))
 CONNECTIONS = int(os.environ.get("CHURN_CONNECTIONS", 500 if SOAK else 120))
 WORKERS = 2
 AT_ONCE = 24  # connections a worker
@@ -39,6 +41,7 @@ CHANGE_EVERY = 12  # connections
 ALGORITHMS = (*OURS * 3, "dctcp_ext", "dctcp_ext", "dctcp_ext", *STOCK)
 # A route hands its algorithm another's state. Stock ones need not survive that.
 ROUTED = ("dctcp_ext", "reno_fine", "reno", None, None)
+SIZES = (*(1, 700, 1448, 3000) * 4, 9000, 9000, 30000)
 OPENINGS = ("plain", "plain", "plain", "fast_open", "deferred", "mptcp")
 ENDINGS = ("close", "close", "orphan", "reset", "disconnect")
 
@@ -100,7 +103,7 @@ class Worker:
 
     def send(self, rng, sock):
         start = rng.randrange(len(DATA) // 2)
-        data = DATA[start : start + rng.choice((1, 700, 1448, 3000, 9000, 30000))]
+        data = DATA[start : start + rng.choice(SIZES)]
         ktap.eq(sock.send(data), len(data), "bytes queued")
         return data
 
