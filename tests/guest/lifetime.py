@@ -305,6 +305,29 @@ def test_unload__waits_for_the_socket_but_not_for_its_timer(module):
         testbed.load()
 
 
+def test_autoload__by_a_route_while_a_namespace_is_made():
+    """The route waits for the module, that for the namespace, and that for RTNL."""
+    helper = Path("/run/slow-modprobe")
+    helper.write_text('#!/bin/sh\nunshare -n true &\nsleep 1\nexec modprobe "$@"\n')
+    helper.chmod(0o755)
+    setting = Path("/proc/sys/kernel/modprobe")
+    route = "ip route replace 10.0.0.0/24 dev eth0 congctl dctcp_ext"
+
+    def routed():
+        done = pair.near.run(*route.split(), check=False, timeout=testbed.PATIENCE_S)
+        return done.returncode == 0
+
+    with network() as pair:
+        testbed.unload()
+        pair.callback(setting.write_text, setting.read_text())
+        setting.write_text(str(helper))
+        ktap.note("accepted at once" if routed() else "refused at the first try")
+        until(routed, "the route to be accepted")
+        near, _ = pair.connect("cubic", "dctcp")
+        ktap.eq(sockinfo.algorithm(near), "dctcp_ext", "algorithm")
+        testbed.load()
+
+
 def test_unload__leaves_a_route_that_names_us_harmless():
     with network() as pair:
         testbed.route_algorithm(pair.near, "dctcp_ext")
