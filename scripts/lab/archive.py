@@ -25,9 +25,9 @@ def _mirror(suite: str) -> str | None:
     fields = "$(ORIGIN) $(RELEASE) $(COMPONENT) $(REPO_URI)"
     # Other vendors name their suites alike.  Until the first "apt-get update"
     # there is no origin by which to tell them apart.
-    for origin, options in (("Debian", []), (r"\S*", ["--no-release-info"])):
+    for origin, options in (("Debian", ""), (r"\S*", "--no-release-info")):
         targets = progress.call(
-            ["apt-get", "indextargets", *options, "--format", fields]
+            ["apt-get", "indextargets", *options.split(), "--format", fields]
         )
         if found := re.search(rf"^{origin} {release} main (\S+)$", targets, re.M):
             return found[1]

@@ -2,7 +2,6 @@
 """The linters.  Each raises LabError with its findings."""
 
 import os
-import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
@@ -43,20 +42,13 @@ def _silent(*argv: str | Path) -> None:
 
 
 def _checkpatch() -> None:
-    tool = kernels.source() / "scripts/checkpatch.pl"
+    # In the kernel's tree, where it finds the kernel's names and keeps its list.
     options = ("--strict", "--max-line-length=80", "--show-types", "--terse")
-    done = subprocess.run(
-        [tool, "--no-tree", "--no-summary", *options, "--file", *_files(*C)],
-        cwd=ROOT,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        check=False,
+    files = (ROOT / name for name in _files(*C))
+    progress.call(
+        ["scripts/checkpatch.pl", "--no-summary", *options, "--file", *files],
+        cwd=kernels.source(),
     )
-    # Outside the kernel's tree, it takes the kernel's own names for ours.
-    lines = done.stdout.splitlines()
-    if findings := [line for line in lines if "CamelCase: <Qdisc" not in line]:
-        raise LabError("\n".join(findings))
 
 
 def _warnings() -> None:
