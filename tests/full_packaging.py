@@ -11,7 +11,7 @@ from pathlib import Path
 import release
 from release import call
 
-from lab import cache, kernels
+from lab import build, cache, kernels
 
 TOOLS = {
     "dctcp-ext-early.service",
@@ -91,6 +91,7 @@ class Packaging(unittest.TestCase):
         (source,) = self.root.glob("usr/src/*")
         self.assertIn(f"_{source.name.removeprefix('dctcp-ext-')}_", dkms.name)
         # As DKMS does it.
-        call(*kernels.get("qemu-6.12").make, f"M={source}")
+        source = source.rename(self.folder / "build")
+        build.kbuild(kernels.get("qemu-6.12"), source)
         self.assertLessEqual(MODULES, names(source))
         call("lintian", "--allow-root", "--fail-on=error,warning", dkms, tools)
