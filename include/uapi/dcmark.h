@@ -29,7 +29,7 @@ enum {
 #define TCA_DCMARK_MAX		(__TCA_DCMARK_MAX - 1)
 
 #define TC_DCMARK_ALPHA_SHIFT	16
-#define TC_DCMARK_ALPHA_ONE	(1U << TC_DCMARK_ALPHA_SHIFT)
+#define TC_DCMARK_ALPHA_ONE	0x10000U
 
 /* Nested in TCA_STATS_APP. Each is a u64, but for the histograms. */
 enum {
