@@ -71,6 +71,8 @@ class File(unittest.TestCase):
             "default = yes\ndefault = no": "already set on line 2",
             "prefix = 10.0.0.1/24": "did you mean 10.0.0.0/24",
             "prefix = 10.0.0.0/33": "not a prefix",
+            "prefix = ,": "not a prefix",
+            "prefix = fe80::/10": "link-local",
             "just words": "expected 'name = value'",
             "[devise eth0]": "did you mean device",
             "[device]": "[device NAME]",
@@ -88,6 +90,10 @@ class File(unittest.TestCase):
                 read(f"# first\r\n{text}".encode())
             self.assertIn(f"line {2 + text.count(chr(10))}: ", str(caught.exception))
             self.assertIn(cause, str(caught.exception))
+
+    def test_an_empty_prefix_does_not_mean_everything(self):
+        with self.assertRaisesRegex(Error, "not a prefix"):
+            config.prefixes("")
 
     def test_both_micro_signs(self):
         for sign in "\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}u":

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from . import ALGORITHMS, DEFAULT_SYSCTL, Error, units
+from . import ALGORITHMS, DEFAULT_SYSCTL, Error, routes, units
 
 PATH = Path("/etc/dctcp-ext.conf")
 VERSION = 1
@@ -69,11 +69,13 @@ def _prefix(text: str) -> str:
         raise Error(f"{text!r} is not a prefix such as 10.0.0.0/8") from None
     if address.ip != address.network.network_address:
         raise Error(f"{text} has host bits set; did you mean {address.network}?")
+    if not routes.usable(address.network):
+        raise Error(f"{text} is link-local, multicast or loopback; leave it out")
     return str(address.network)
 
 
 def prefixes(text: str) -> list[str]:
-    return [_prefix(word) for word in _words(text)]
+    return [_prefix(word) for word in _words(text) or [text]]
 
 
 def sysctl(key: str, value: str) -> tuple[str, str]:

@@ -100,11 +100,12 @@ def table() -> list[Route]:
         # An indented line describes the nexthop object of the route above it.
         lines = re.findall(r"^\S.*", shown, re.MULTILINE)
         routes += [Route.parse(version, line) for line in lines]
-    return [r for r in routes if not r.dst.is_multicast and not _is_fe80(r.dst)]
+    return [route for route in routes if usable(route.dst)]
 
 
-def _is_fe80(network: Network) -> bool:
-    return network.version == 6 and network.is_link_local
+def usable(network: Network) -> bool:
+    fe80 = network.version == 6 and network.is_link_local
+    return not (fe80 or network.is_multicast or network.is_loopback)
 
 
 def _within(inner: Network, outer: Network) -> bool:
