@@ -79,6 +79,8 @@ class File(unittest.TestCase):
             "[device a]\nprefix = 10.0.0.0/8": "unknown [device] setting",
             "[device a]\nthreshold = 20": "20p is packets",
             "[device a]\nthreshold = 1,5 KB": "not a size",
+            "[device a]\nlimit = 300.000": "needs a unit",
+            "[device a]\nrtt = 99999999999999 s": "too large",
             "[device a]\nlimit = -1": "not a size",
             "[device a]\nrate = 10 Gbps": "bits or bytes",
             "[device a]\nrate = 1000": "not a rate",
@@ -94,6 +96,12 @@ class File(unittest.TestCase):
     def test_an_empty_prefix_does_not_mean_everything(self):
         with self.assertRaisesRegex(Error, "not a prefix"):
             config.prefixes("")
+
+    def test_values_as_in_tc_dcmark(self):
+        self.assertEqual(
+            read(b"[device a]\nrate = 0\nrtt = 0\npool_alpha = 1/8").devices["a"],
+            {"rate": "0bit", "rtt": "0us", "pool_alpha": "0.125"},
+        )
 
     def test_both_micro_signs(self):
         for sign in "\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}u":

@@ -28,23 +28,30 @@ _BOOLEANS = dict.fromkeys(("yes", "true", "on", "1"), True) | dict.fromkeys(
 )
 # A bare number below this was more likely meant as packets than as bytes.
 _LEAST_BARE_SIZE = 1500
+_MOST = 1 << 52
 
 
 def _scale(text: str, units: dict[str, int], example: str) -> int:
     match = re.fullmatch(r"([0-9]*\.?[0-9]+)\s*(\S*)", text.strip().casefold())
+    if text.strip() == "0":
+        return 0
     if not match or match[2] not in units:
         raise Error(f"{text!r} is not {example}")
-    return round(Fraction(match[1]) * units[match[2]])
+    value = round(Fraction(match[1]) * units[match[2]])
+    if value >= _MOST:
+        raise Error(f"{text!r} is too large")
+    return value
 
 
 def size(text: str) -> str:
     """A queue length, as "20p" or "30720b"."""
-    match = re.fullmatch(r"([0-9]+)\s*([a-z]*)", text.strip().lower())
+    match = re.fullmatch(r"([0-9]+)\s*([a-z]+)", text.strip().lower())
     if match and match[2] in _PACKETS:
         return f"{int(match[1])}p"
-    if match and not match[2] and 0 < int(match[1]) < _LEAST_BARE_SIZE:
-        raise Error(f"{text!r} needs a unit: {match[1]}p is packets, {match[1]}b bytes")
-    return f"{_scale(text, _BYTES, 'a size such as 30 KB or 20 packets')}b"
+    value = _scale(text, _BYTES, "a size such as 30 KB or 20 packets")
+    if text.strip()[-1].isdigit() and 0 < value < _LEAST_BARE_SIZE:
+        raise Error(f"{text!r} needs a unit: {value}p is packets, {value}b bytes")
+    return f"{value}b"
 
 
 def rate(text: str) -> int:
@@ -60,6 +67,8 @@ def time(text: str) -> int:
 
 
 def number(text: str) -> str:
+    if fraction := re.fullmatch(r"([0-9]{1,9})/([1-9][0-9]{0,8})", text):
+        return f"{int(fraction[1]) / int(fraction[2]):.7f}".rstrip("0").rstrip(".")
     if not re.fullmatch(r"[0-9]*\.?[0-9]+", text):
         raise Error(f"{text!r} is not a number")
     return text
