@@ -103,6 +103,10 @@ class File(unittest.TestCase):
             {"rate": "0bit", "rtt": "0us", "pool_alpha": "0.125"},
         )
 
+    def test_a_device_in_a_sysctl_keeps_its_name(self):
+        for key in ("NET.ipv4.conf.br-Lan/7.tag", "net/ipv4/conf/br-Lan.7/Tag"):
+            self.assertEqual(config.sysctl(key, "1")[0], "net.ipv4.conf.br-Lan/7.tag")
+
     def test_both_micro_signs(self):
         for sign in "\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}u":
             self.assertEqual(units.time(f"250 {sign}s"), 250)

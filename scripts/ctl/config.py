@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from . import ALGORITHMS, DEFAULT_SYSCTL, Error, routes, units
+from . import ALGORITHMS, DEFAULT_SYSCTL, Error, routes, system, units
 
 PATH = Path("/etc/dctcp-ext.conf")
 VERSION = 1
@@ -79,8 +79,13 @@ def prefixes(text: str) -> list[str]:
 
 
 def sysctl(key: str, value: str) -> tuple[str, str]:
-    name = _name(key).replace("/", ".")
-    if not re.fullmatch(r"net(\.\w+)+", name):
+    key = key.strip()
+    dotted = system.swap_separators(key) if re.match(r"\w+/", key) else key
+    parts = [_name(part) for part in dotted.split(".")]
+    if parts[2:3] in (["conf"], ["neigh"]):
+        parts[3:4] = dotted.split(".")[3:4]  # a device
+    name = ".".join(parts)
+    if not re.fullmatch(r"net(\.[\w-]+(/[\w-]+)*)+", name):
         raise Error(f"{key!r} is not a sysctl under net.")
     if name == DEFAULT_SYSCTL:
         raise Error(f"{name} is set through 'default' and 'algorithm'")

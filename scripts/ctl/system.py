@@ -63,14 +63,19 @@ def run(*command: str) -> str:
     return done.stdout
 
 
+def swap_separators(name: str) -> str:
+    """Between a sysctl's path and its name, in which a device's dot is a slash."""
+    return name.translate(str.maketrans("./", "/."))
+
+
 def _sysctl_path(name: str) -> Path:
-    return Path("/proc/sys", name.replace(".", "/"))
+    return Path("/proc/sys", swap_separators(name))
 
 
 def read_sysctl(name: str) -> str | None:
     try:
         return " ".join(_sysctl_path(name).read_text().split())
-    except FileNotFoundError:
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
         return None
 
 
