@@ -71,8 +71,11 @@ def _plan_sysctls(config: Config, saved: dict[str, SavedSysctl]) -> Iterator[Ste
                 raise Error(f"there is no sysctl {name}")
             yield Step(system.sysctl_command(name, value))
             continue
-        before = saved[name]["before"] if name in saved else current
-        saved[name] = SavedSysctl(before=before, after=value)
+        record = saved.get(name)
+        if record and (record["written"], record["after"]) == (value, current):
+            continue
+        before = record["before"] if record else current
+        saved[name] = SavedSysctl(before=before, written=value, after=value)
         yield from _write(name, current, value)
 
     for name in [name for name in reversed(saved) if name not in wanted]:
@@ -118,6 +121,8 @@ def carry_out(config: Config, state: State) -> list[Step]:
             done.append(step)
             if signal.sigtimedwait(_INTERRUPTS, 0):
                 raise Error("interrupted")
+        for name, record in after.sysctls.items():
+            record["after"] = system.read_sysctl(name) or ""
         after.store()
     except (Error, OSError) as error:
         raise Error(f"{error}\n{_roll_back(done)}") from None

@@ -26,7 +26,8 @@ _SO_NETNS_COOKIE = 71
 
 class SavedSysctl(TypedDict):
     before: str
-    after: str
+    written: str
+    after: str  # as the kernel prints it
 
 
 def _path() -> Path:

@@ -89,9 +89,13 @@ def execute(command: Command) -> None:
         return
     # sysctl(8) exits with 0 after some refusals, so do its work here.
     name, _, value = command[-1].partition("=")
+    before = read_sysctl(name)
     try:
         _sysctl_path(name).write_text(f"{value}\n")
     except OSError as error:
+        # Of several numbers, the kernel keeps those before the one it refuses.
+        if read_sysctl(name) != before:
+            _sysctl_path(name).write_text(f"{before}\n")
         raise _failure(command, error.strerror) from None
 
 

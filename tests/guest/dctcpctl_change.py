@@ -248,6 +248,24 @@ def test_interrupt__rolls_back():
         unchanged(ns, before)
 
 
+def test_sysctl__that_the_kernel_prints_differently_is_put_back():
+    name = "net.ipv4.tcp_rmem"
+    with Netns() as ns:
+        before = ns.read_sysctl(name)
+        ctl(ns, f"enable --set {name}=8192")
+        ktap.eq(ctl(ns, "enable").lines, ["unchanged"])
+        ctl(ns, "disable")
+        ktap.eq(ns.read_sysctl(name), before)
+
+
+def test_sysctl__that_is_refused_halfway_is_put_back():
+    name = "net.ipv4.tcp_rmem"
+    with Netns() as ns:
+        before = ns.read_sysctl(name)
+        has(apply(ns, f"[sysctl]\n{name} = 8192 128k 6M", status=2).output, "Invalid")
+        ktap.eq(ns.read_sysctl(name), before)
+
+
 def test_apply__follows_the_file():
     first = "prefix = 10.0.0.0/24\n[device eth0]\nthreshold = 9 KB\nlimit = 32 KB"
     second = "algorithm = cubic_fine\nprefix = fd00::/64\n[device eth0]\nlimit = 900p"
