@@ -28,7 +28,7 @@ _BORROWED = re.compile(r" (encap .*?(?= via | dev )|via (inet6? )?\S+|dev \S+|on
 
 
 class Saved(TypedDict):
-    created: bool
+    created: str  # the way that our copy takes; empty if the route is not ours
     before: str
     after: str
 
@@ -70,6 +70,12 @@ class Route:
     @property
     def algorithm(self) -> str:
         return self.congctl.removeprefix("lock ")
+
+    @property
+    def way(self) -> str:
+        """The next hops, and any daemon that owns the route."""
+        pattern = r" (?:via(?: inet6?)?|dev|nhid|proto(?! boot)) \S+"
+        return "".join(sorted(re.findall(pattern, f"{self.attributes} {self.nexthops}")))
 
     def using(self, congctl: str) -> Self:
         return dataclasses.replace(self, congctl=congctl)
@@ -155,6 +161,11 @@ def plan(
     routes = []
     for route in table():
         record = earlier.get(route.key)
+        if record and record["created"] not in ("", route.way):
+            # Someone has put a route of their own in place of our copy.
+            record = earlier[route.key] = Saved(
+                created="", before="", after=record["after"]
+            )
         if record and record["created"] and route.dst not in wanted:
             yield Step(route.deletion(), [route.command("add")])
         else:
@@ -165,10 +176,10 @@ def plan(
         for route in _serving(prefix, routes):
             if not _within(route.dst, prefix):
                 new = route.narrowed(prefix).using(algorithm)
-                saved[new.key] = Saved(created=True, before="", after=algorithm)
+                saved[new.key] = Saved(created=new.way, before="", after=algorithm)
                 yield Step(new.command("add"), [new.deletion()])
                 continue
-            fresh = Saved(created=False, before=route.congctl, after=algorithm)
+            fresh = Saved(created="", before=route.congctl, after=algorithm)
             saved[route.key] = earlier.get(route.key, fresh).copy()
             saved[route.key]["after"] = algorithm
             if route.algorithm != algorithm:

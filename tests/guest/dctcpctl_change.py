@@ -129,6 +129,9 @@ def test_route__keeps_its_attributes(words):
         ktap.eq(stripped.split(), text.replace("299sec", "300sec").split())
         ctl(ns, "disable")
         unchanged(ns, before)
+        ctl(ns, f"enable --prefix {prefix.replace('/16', '/24').replace('/64', '/80')}")
+        ctl(ns, "disable")
+        unchanged(ns, before)
 
 
 def test_route__is_cut_from_the_one_that_covers_the_prefix():
@@ -160,6 +163,19 @@ def test_disable__keeps_what_others_changed_since():
         ktap.eq(route(ns, "10.0.0.0/24").split()[-2:], ["mtu", "900"])
         ktap.eq(kinds(ns), ["pfifo"])
         ktap.eq(ns.read_sysctl(DEFAULT_SYSCTL), "reno")
+
+
+@ktap.variants(gateway="via 10.0.0.9", daemon="via 10.0.0.2 proto bgp")
+def test_disable__keeps_a_route_that_replaced_our_copy(way):
+    with pair() as (ns, _):
+        ns.batch("ip", ["route add default via 10.0.0.2"])
+        ctl(ns, "enable --prefix 172.16.0.0/12")
+        ns.batch("ip", [f"route replace 172.16.0.0/12 {way}"])
+        before = snapshot(ns)
+        ctl(ns, "enable")
+        has(route(ns, "172.16.0.0/12"), "dctcp_ext")
+        ctl(ns, "disable")
+        unchanged(ns, before)
 
 
 def test_disable__can_take_back_one_part():
