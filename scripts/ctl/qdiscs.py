@@ -185,10 +185,11 @@ def _dcmark_recipe(link: Json, options: Options) -> list[Command]:
     """One dcmark for each transmit queue, but a shaper must see all the traffic."""
     dev, queues = link["ifname"], _queues(link)
     dcmark = ["dcmark", *_dcmark_words(options)]
+    root = _tc("replace", dev, "root", "handle", _HANDLE)
     if queues == 1 or options.get("rate", "0bit") != "0bit":
-        return [_tc("replace", dev, "root", *dcmark)]
+        return [root + dcmark]
     # The queues of the kernel's own mq, which has no handle, cannot be named.
-    return [_tc("replace", dev, "root", "handle", _HANDLE, "mq")] + [
+    return [root + ["mq"]] + [
         _tc("replace", dev, "parent", f"{_HANDLE}{queue:x}", *dcmark)
         for queue in range(1, queues + 1)
     ]
@@ -214,9 +215,7 @@ def _in_force(options: Options, qdiscs: list[Json]) -> bool:
 
 
 def _still_ours(qdiscs: list[Json]) -> bool:
-    kinds = {qdisc["kind"] for qdisc in qdiscs}
-    roots = {qdisc["kind"] for qdisc in qdiscs if "root" in qdisc}
-    return "dcmark" in kinds and roots <= {"dcmark", "mq"}
+    return any("root" in qdisc and qdisc["handle"] == _HANDLE for qdisc in qdiscs)
 
 
 def plan(wanted: dict[str, Options], saved: dict[str, Saved]) -> Iterator[Step]:

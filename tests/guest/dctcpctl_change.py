@@ -178,6 +178,15 @@ def test_disable__keeps_a_route_that_replaced_our_copy(way):
         unchanged(ns, before)
 
 
+def test_disable__keeps_a_dcmark_that_was_placed_by_hand():
+    with pair() as (ns, _):
+        ctl(ns, "enable --dev eth0")
+        ns.batch("tc", ["qdisc replace dev eth0 root handle 7: dcmark threshold 9p"])
+        ktap.eq(ctl(ns, "disable").lines, ["unchanged"])
+        ktap.eq(ctl(ns, "enable --dev eth0 --threshold 9p").lines, ["unchanged"])
+        ktap.eq(ctl(ns, "disable").lines, ["unchanged"])
+
+
 def test_disable__can_take_back_one_part():
     with allowing("dctcp_ext"), pair() as (ns, _):
         ctl(ns, EVERYTHING)
