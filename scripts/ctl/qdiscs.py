@@ -195,13 +195,14 @@ def _dcmark_recipe(link: Json, options: Options) -> list[Command]:
     ]
 
 
-def _swap(dev: str, old: list[Command], new: list[Command]) -> Iterator[Step]:
-    """Go by way of the default, or the old qdisc's options would live on."""
-    deletion = _tc("del", dev, "root")
-    if old:
-        yield Step(deletion, old)
-    for command in new:
-        yield Step(command, [deletion] if command is new[0] else [])
+def _swap(swaps: dict[str, tuple[list[Command], list[Command]]]) -> Iterator[Step]:
+    """Delete all the old first, or their options and their pools would live on."""
+    for dev, (old, _) in swaps.items():
+        if old:
+            yield Step(_tc("del", dev, "root"), old)
+    for dev, (_, new) in swaps.items():
+        for command in new:
+            yield Step(command, [_tc("del", dev, "root")] if command is new[0] else [])
 
 
 def _in_force(options: Options, qdiscs: list[Json]) -> bool:
@@ -225,11 +226,15 @@ def plan(wanted: dict[str, Options], saved: dict[str, Saved]) -> Iterator[Step]:
     if wanted and not have_plugin():
         raise Error(NO_PLUGIN)
     present = links()
+    if gone := [dev for dev in wanted if dev in saved and dev not in present]:
+        cure = " ".join(f"--dev {dev}" for dev in gone)
+        raise Error(f"{', '.join(gone)}: no longer there; run: dctcpctl disable {cure}")
 
+    swaps = {}
     for dev in [dev for dev in saved if dev not in wanted]:
         before = saved.pop(dev)["before"]
         if dev in present and _still_ours(qdiscs := show("dev", dev)):
-            yield from _swap(dev, _recipe(dev, qdiscs), before)
+            swaps[dev] = _recipe(dev, qdiscs), before
 
     for dev, options in wanted.items():
         if dev not in present:
@@ -238,7 +243,8 @@ def plan(wanted: dict[str, Options], saved: dict[str, Saved]) -> Iterator[Step]:
         current = _recipe(dev, qdiscs)
         record = saved.get(dev) if _still_ours(qdiscs) else None
         if not _in_force(options, qdiscs) or (record and record["after"] != options):
-            yield from _swap(dev, current, _dcmark_recipe(present[dev], options))
+            swaps[dev] = current, _dcmark_recipe(present[dev], options)
         saved[dev] = Saved(
             before=record["before"] if record else current, after=options
         )
+    yield from _swap(swaps)

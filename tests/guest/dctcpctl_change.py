@@ -313,6 +313,23 @@ def test_apply__follows_the_file():
         unchanged(ns, before)
 
 
+def test_apply__resizes_a_pool_that_devices_share():
+    text = "[device eth0 lo]\npool = 1\npool_alpha = 1/3\npool_size = {} MB"
+    with pair() as (ns, _):
+        apply(ns, text.format(1))
+        apply(ns, text.format(2))
+        ktap.eq(ns.qdisc("eth0")["options"]["pool_size"], 2 << 20)
+        ktap.eq(apply(ns, text.format(2)).lines, ["unchanged"])
+
+
+def test_device__that_has_gone_can_be_dropped():
+    with pair() as (ns, _):
+        ctl(ns, "enable --dev eth0 --dev lo")
+        ns.batch("ip", ["link del eth0"])
+        ctl(ns, ctl(ns, "enable", 2).output.partition("run: dctcpctl")[2])
+        ktap.eq(ctl(ns, "enable").lines, ["unchanged"])
+
+
 def test_default__of_a_container_names_the_cure():
     with allowing(), Netns() as ns:
         cure = ctl(ns, "enable --default", 2).output.partition("On the host, run:")[2]
