@@ -67,8 +67,10 @@ def _disable(args: Args) -> int:
     def edit(wanted: Config) -> Config:
         if not (args.default or args.prefix or args.dev):
             return Config()
-        for name in {*args.prefix, *args.dev} - {*wanted.prefixes, *wanted.devices}:
-            _warn(f"dctcpctl has not enabled {name}")
+        on = [*wanted.prefixes, *wanted.devices]
+        known = ", ".join(on) or "no prefix and no device"
+        for name in {*args.prefix, *args.dev} - {*on}:
+            _warn(f"{name} was not enabled by that name; enabled are: {known}")
         wanted.default &= not args.default
         wanted.prefixes = [each for each in wanted.prefixes if each not in args.prefix]
         for dev in args.dev:

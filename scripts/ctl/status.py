@@ -29,9 +29,10 @@ def devices() -> dict[str, Json]:
     for qdisc in qdiscs.show():
         if qdisc["kind"] != "dcmark":
             continue
-        total = found.setdefault(qdisc["dev"], {"queues": 0})
+        total = found.setdefault(qdisc["dev"], {"queues": 0, "options": []})
         total["queues"] += 1
-        total["options"] = qdisc["options"]
+        if qdisc["options"] not in total["options"]:
+            total["options"].append(qdisc["options"])
         for key in _DEVICE_COUNTERS.keys() & qdisc.keys():
             total[key] = total.get(key, 0) + qdisc[key]
     return found
@@ -72,10 +73,10 @@ def _describe_spread(spread: Json | None, form: str) -> str:
 def _describe_device(device: Json) -> str:
     if "marks" not in device:
         return f"dcmark, {device['drops']} drops; {qdiscs.NO_PLUGIN}"
-    options = device["options"]
+    ks = (f"{each['threshold']} {each['threshold_unit']}" for each in device["options"])
     queues = f" on {device['queues']} queues" if device["queues"] > 1 else ""
     return (
-        f"dcmark{queues}, K {options['threshold']} {options['threshold_unit']}: "
+        f"dcmark{queues}, K {' or '.join(dict.fromkeys(ks))}: "
         f"{device['packets']} packets, {device['marks']} marks, {device['drops']} drops"
     )
 

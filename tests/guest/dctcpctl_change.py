@@ -190,6 +190,7 @@ def test_disable__keeps_a_dcmark_that_was_placed_by_hand():
 def test_disable__can_take_back_one_part():
     with allowing("dctcp_ext"), pair() as (ns, _):
         ctl(ns, EVERYTHING)
+        has(ctl(ns, "disable --prefix 10.0.0.0/24").output, "are: 10.0.0.0/8, eth0")
         ktap.eq(ctl(ns, "disable --dev eth0").lines[0], "tc qdisc del dev eth0 root")
         ktap.eq(ns.read_sysctl(DEFAULT_SYSCTL), "dctcp_ext")
         ctl(ns, "disable --default")

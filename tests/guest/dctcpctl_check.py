@@ -184,6 +184,13 @@ def test_status__agrees_with_the_kernel():
     has(scraped, f"\nfine_rto_timeouts_total {timer['timeouts']}\n")
 
 
+def test_status__shows_each_threshold_of_a_device():
+    with pair(2) as (ns, _):
+        ctl(ns, "enable --dev eth0 --threshold 20p")
+        ns.batch("tc", ["qdisc change dev eth0 parent dc:2 dcmark threshold 9kb"])
+        has(ctl(ns, "status").output, "20 packets", "9216 bytes")
+
+
 def test_status__names_who_holds_the_modules():
     def holders(module):
         return "\n".join(status(None)["modules"][module]["holders"])
