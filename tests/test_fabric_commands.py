@@ -54,11 +54,16 @@ class Refusals(Command):
             "shell longhop:d=8,m=8": "65536 routes",
             "shell star --threshold 1mb": "below --buffer",
             "experiment permutation --fabric star:hosts=9999": "too large to boot",
-            "experiment web-search --sizes absent": "absent",
+            "experiment web-search --sizes absent": "absent: No such file",
+            "incast --threshold 20": "(20 bytes) must be at least one packet",
         }.items():
             with self.subTest(line):
                 self.assertIn(message, self.dclab(*line.split(), status=1).stderr)
                 self.assertEqual(list(self.folder.iterdir()), [])
+
+    def test_refusal__of_too_little_memory_to_boot(self):
+        done = self.dclab("run", "--memory", "2", "--", "true", status=2)
+        self.assertIn("from 128", done.stderr)
 
 
 class Shell(Command):

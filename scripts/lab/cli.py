@@ -43,7 +43,10 @@ def main() -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except (LabError, OSError) as error:
-        print(f"dclab: {error}", file=sys.stderr)
+        text = str(error)
+        if isinstance(error, OSError) and error.filename:
+            text = f"{error.filename}: {error.strerror}"
+        print(f"dclab: {text}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("dclab: interrupted", file=sys.stderr)

@@ -55,15 +55,19 @@ def add_port_arguments(parser: argparse.ArgumentParser, buffer: str, k: str) -> 
         )
 
 
+def check_queue(buffer: int, threshold: int | None) -> None:
+    if buffer < LEAST_BUFFER:
+        raise LabError(f"--buffer must hold four packets: {LEAST_BUFFER} bytes")
+    if threshold and not FRAME <= threshold < buffer:
+        raise LabError(
+            f"--threshold ({threshold} bytes) must be at least one packet (1p), "
+            f"and below --buffer ({buffer} bytes)"
+        )
+
+
 def port(args: argparse.Namespace) -> dict[str, Any]:
     """The port that the arguments describe, in a form that travels as JSON."""
-    if args.buffer < LEAST_BUFFER:
-        raise LabError(f"--buffer must hold four packets: {LEAST_BUFFER} bytes")
-    if not FRAME <= args.threshold < args.buffer:
-        raise LabError(
-            f"--threshold ({args.threshold} bytes) must be at least one packet, "
-            f"and below --buffer ({args.buffer} bytes)"
-        )
+    check_queue(args.buffer, args.threshold)
     if args.delay > 100_000:
         raise LabError("--delay must be at most 100ms")
     return {

@@ -15,11 +15,10 @@ import math
 from dclib.bottleneck import Link
 from dclib.port import FRAME
 from dclib.stacks import ABLATIONS, COMPARED, STACKS
-from lab import LabError, report, units
+from lab import LabError, fabrics, report, units
 from lab.benchmark import incast, show
 from lab.benchmark.incast import Point
 
-LEAST_BUFFER = 4 * FRAME
 MOST_CANDIDATES = 6
 # A smaller K means less delay, which is worth this share of the goodput.
 K_TOLERANCE = 0.01
@@ -61,10 +60,7 @@ def parse_link(args: argparse.Namespace) -> Link:
         raise LabError("--rtt must be from 1us to 100ms")
     if jitter > args.rtt:
         raise LabError("--jitter is part of the RTT, so it cannot exceed --rtt")
-    if args.buffer < LEAST_BUFFER:
-        raise LabError(f"--buffer must hold four packets: {LEAST_BUFFER} bytes")
-    if args.threshold and not FRAME <= args.threshold < args.buffer:
-        raise LabError("--threshold must be at least one packet, and below --buffer")
+    fabrics.check_queue(args.buffer, args.threshold)
     if args.block < max(args.senders):
         raise LabError("--block must have at least one byte for each sender")
     return Link(args.rate, args.rtt, args.buffer, args.threshold or 0, jitter)

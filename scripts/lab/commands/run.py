@@ -8,7 +8,7 @@ output folder.  With no command, it gives a shell, in real time.
 import argparse
 from pathlib import Path
 
-from lab import guest, kernels
+from lab import guest, kernels, units
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, default=Path("out"), metavar="DIR", help="default: out")
     add(
         "--memory",
-        type=int,
+        type=units.count(128, 1 << 20),
         default=defaults.memory_mb,
         metavar="MB",
         help="default: %(default)s",
