@@ -139,6 +139,7 @@ class Plugin(unittest.TestCase):
         cases = [" ".join(generate(self.rng)) for _ in range(ROUNDS)]
         script = "".join(f"qdisc add dev no-such-dev root dcmark {c}\n" for c in cases)
         errors = self.tc("-force", "-batch", "-", script=script).stderr
+        errors = re.sub(r"(?m)^Warning: .*\n", "", errors)
         answers = re.split(r"Command failed -:\d+\n", errors)[:-1]
         return zip(cases, (answer.splitlines()[0] for answer in answers), strict=True)
 
@@ -150,6 +151,13 @@ class Plugin(unittest.TestCase):
     def test_parser_takes_sound_options(self):
         for options, answer in self.parse(sound_words):
             self.assertRegex(answer, "^Cannot find device", options)
+
+    def test_parser_warns_of_a_bare_number_that_looks_like_packets(self):
+        for size, warns in {"1000": 1, "1000b": 0, "9p": 0, "9000": 0, "0": 0}.items():
+            line = f"qdisc add dev no-such-dev root dcmark limit {size}"
+            said = self.tc(*line.split()).stderr
+            self.assertEqual(said.count("1000p is packets"), warns, size)
+            self.assertEqual(said.count("Warning"), warns, size)
 
     def test_parser_refuses_unsound_options(self):
         for options, answer in self.parse(unsound_words):

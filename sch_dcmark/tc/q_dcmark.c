@@ -4,6 +4,8 @@
  * This checks that a value is well formed and fits its attribute. Ranges and
  * conflicts are for the kernel, which knows the options already in force.
  */
+#include <ctype.h>
+#include <linux/if_ether.h>
 #include <string.h>
 
 #include "q_dcmark.h"
@@ -110,6 +112,11 @@ static int add_value(struct nlmsghdr *n, const struct option *opt,
 	/* To the kernel, 0 would mean "off". */
 	if (value && !wide)
 		return refuse(opt, text, "too small");
+	/* pfifo and fq_codel read a bare number as packets. */
+	if (opt->kind == SIZE && wide && wide < ETH_DATA_LEN &&
+	    isdigit(text[strlen(text) - 1]))
+		fprintf(stderr, "Warning: %s %s is in bytes; %sp is packets.\n",
+			opt->name, text, text);
 
 	if (opt->kind == RATE)
 		return addattr_l(n, REQUEST_MAX, opt->type, &wide,
