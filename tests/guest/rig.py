@@ -7,6 +7,7 @@ import os
 import re
 import socket
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -89,6 +90,8 @@ def pair(queues=1):
                     "link set eth0 up",
                 ],
             )
+        # The kernel may take a second to notice the carrier.
+        time.sleep(1.1)
         yield near, far
 
 
