@@ -75,7 +75,8 @@ class Route:
     def way(self) -> str:
         """The next hops, and any daemon that owns the route."""
         pattern = r" (?:via(?: inet6?)?|dev|nhid|proto(?! boot)) \S+"
-        return "".join(sorted(re.findall(pattern, f"{self.attributes} {self.nexthops}")))
+        words = f"{self.attributes} {self.nexthops}"
+        return "".join(sorted(re.findall(pattern, words)))
 
     def using(self, congctl: str) -> Self:
         return dataclasses.replace(self, congctl=congctl)
