@@ -50,7 +50,8 @@ def _mirror(sources: dict[Path, bytes], tree: Path) -> None:
     index.write_text(names)
 
 
-def _kbuild(kernel: kernels.Kernel, tree: Path, *options: str) -> None:
+def kbuild(kernel: kernels.Kernel, tree: Path, *options: str) -> None:
+    """Build the modules in `tree` at W=1, and fail on any warning."""
     for folder in (tree, tree / TEST_MODULE):
         if not (folder / "Kbuild").exists():
             continue
@@ -88,10 +89,7 @@ def _home(kernel: kernels.Kernel) -> Path:
 
 
 def modules(kernel: kernels.Kernel) -> Path:
-    """Build the modules at W=1, where a warning is an error.
-
-    Return the folder that a guest sees as /lib/modules/RELEASE.
-    """
+    """Build the modules; return what a guest sees as /lib/modules/RELEASE."""
     home = _home(kernel)
     tree, stamp = home / "tree", home / "stamp"
     sources = _sources()
@@ -102,7 +100,7 @@ def modules(kernel: kernels.Kernel) -> Path:
             stamp.unlink(missing_ok=True)
             _mirror(sources, tree)
             with progress.step(f"building the modules for {kernel.release}"):
-                _kbuild(kernel, tree)
+                kbuild(kernel, tree)
                 _install(kernel, tree, home)
             stamp.write_text(wanted)
     return home / "lib/modules" / kernel.release
@@ -112,7 +110,7 @@ def sparse(kernel: kernels.Kernel) -> None:
     """Run sparse over the modules, and fail on any finding."""
     modules(kernel)
     with cache.lock(f"modules-{CHECKOUT}-{kernel.name}"):
-        _kbuild(kernel, _home(kernel) / "tree", "C=2")
+        kbuild(kernel, _home(kernel) / "tree", "C=2")
 
 
 def tools() -> None:

@@ -37,7 +37,7 @@ if set_up && cd "$cwd"; then
 		stty $size
 		setsid -cw "$@"
 	else
-		"$@" <"$session/stdin" >>"$session/stdout" 2>>"$session/stderr"
+		env -- "$@" <"$session/stdin" >>"$session/stdout" 2>>"$session/stderr"
 	fi
 	status=$?
 	if [ -e $leaks ]; then
