@@ -20,6 +20,7 @@
 #include "dcmark.h"
 
 struct dcmark_skb_cb {
+	u32 parent[2];	/* sfb reads these back after we dequeue */
 	u32 packets;	/* what the skb added to queued[DCMARK_PACKETS] */
 };
 
@@ -57,11 +58,14 @@ static bool dcmark_is_ect(struct sk_buff *skb)
 
 static bool dcmark_set_ce(struct sk_buff *skb)
 {
+	unsigned int len = skb_network_offset(skb) + sizeof(struct iphdr);
+
 	/* A flooded or mirrored packet shares its header with the copies on
-	 * other ports. TCP's own clones do not, and are not copied here.
+	 * other ports. TCP's own clones do not, and are not copied here. An skb
+	 * with a second user, such as pktgen, must not be reallocated.
 	 */
-	if (skb_try_make_writable(skb, skb_network_offset(skb) +
-				       sizeof(struct iphdr)))
+	if (skb_cloned(skb) &&
+	    (skb_shared(skb) || skb_try_make_writable(skb, len)))
 		return false;
 	return INET_ECN_set_ce(skb);
 }
