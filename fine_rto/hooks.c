@@ -101,10 +101,15 @@ static void fine_rto_bound_rtt(struct fine_rto *st, const struct tcp_sock *tp,
 {
 	u32 bound_us = max_t(s32, tp->rack.rtt_us, rtt_us - USEC_PER_MSEC);
 
-	/* If a copy drew the ACK, or the kernel's timer had time to fire, then
-	 * what was timed is an outage and not a queue.
+	/* If a copy drew the ACK, what was timed is an outage. */
+	if (st->acked_by_copy)
+		return;
+	/* This long, it may be one too, or else the path has become very slow.
+	 * A flight on the kernel's timer will give an exact sample.
 	 */
-	if (!st->acked_by_copy && bound_us < jiffies_to_usecs(TCP_RTO_MIN))
+	if (bound_us >= jiffies_to_usecs(TCP_RTO_MIN))
+		st->handed_over = true;
+	else
 		rto_lower_bound(&st->est, bound_us);
 }
 

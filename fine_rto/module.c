@@ -2,8 +2,8 @@
 /*
  * fine_rto: a retransmission timeout in microseconds, for unpatched kernels.
  *
- * rto_math.h says how long to wait, socket.c feeds it from a connection's
- * ACKs, and timer.c makes the kernel retransmit when the wait is over.
+ * hooks.c learns from a connection's ACKs, policy.c and rto_math.h say how long
+ * to wait, and timer.c makes the kernel retransmit when the wait is over.
  */
 #include <linux/module.h>
 

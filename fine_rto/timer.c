@@ -61,7 +61,28 @@ static struct sk_buff *fine_rto_awaited(const struct fine_rto *st)
 	/* Our timeouts leave icsk_backoff alone, so the kernel's has fired. */
 	if (icsk->icsk_backoff && icsk->icsk_retransmits)
 		return NULL;
+	/* Short of memory, a timeout resets a socket that has been closed. */
+	if (sock_flag(st->sk, SOCK_DEAD) &&
+	    atomic_long_read(tcp_prot.memory_allocated) >
+	    sk_prot_mem_limits(st->sk, 1))
+		return NULL;
 	return fine_rto_in_charge(st) ? head : NULL;
+}
+
+/* The kernel gives up at the second timeout in a row of a recovery that began
+ * long enough ago, whatever progress it has made since. Two of ours are no sign
+ * of a dead peer, so the first restarts that clock. In fast recovery its undo
+ * needs the old time, and only TCP_USER_TIMEOUT is short enough to matter.
+ */
+static void fine_rto_restart_deadline(struct sock *sk)
+{
+	const struct inet_connection_sock *icsk = inet_csk(sk);
+
+	if (icsk->icsk_retransmits)
+		return;
+	if (icsk->icsk_ca_state != TCP_CA_Recovery ||
+	    READ_ONCE(icsk->icsk_user_timeout))
+		tcp_sk(sk)->retrans_stamp = 0;
 }
 
 /* Run the kernel's write timer handler now, for @event. The handler is not
@@ -94,6 +115,8 @@ static void fine_rto_fire(struct fine_rto *st, u64 now_ns, u32 wait_us)
 	/* The kernel allows one probe to a flight. */
 	if (event == ICSK_TIME_LOSS_PROBE)
 		tp->tlp_high_seq = 0;
+	if (event == ICSK_TIME_RETRANS)
+		fine_rto_restart_deadline(st->sk);
 	fine_rto_run_write_timer(st->sk, event);
 	/* The end of RACK's reordering window is not a timeout. */
 	if (st->dead || event == ICSK_TIME_REO_TIMEOUT)

@@ -5,10 +5,11 @@
 
 import errno
 import socket
+from pathlib import Path
 
 from dclib import ktap
 from dclib.packet import Flag
-from dclib.peer import MSS, Peer, classic
+from dclib.peer import MSS, RTT_US, Peer, classic, sleep_us
 
 SECOND = 1_000_000
 SIZE = 50 * MSS
@@ -64,6 +65,55 @@ def test_dead_peer__given_up_when_stock_tcp_does(sysctl):
         for seconds, error in (920, 0), (150, errno.ETIMEDOUT):
             ktap.le(len(flow.collect(seconds * SECOND)), 50, "packets")
             ktap.eq(flow.sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR), error)
+
+
+@ktap.variants(user_timeout=False, closed=True)
+def test_slow_recovery__is_not_given_up(close):
+    """It outlasts a limit of about 1 s, but no silence does 3 ms."""
+    with Peer(sysctl={"net.ipv4.tcp_orphan_retries": 1}, route="initcwnd 600") as peer:
+        flow = peer.warm_flow()
+        flow.write(600 * MSS)
+        if close:
+            flow.sock.close()
+        else:
+            flow.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000)
+        for _ in range(500):
+            flow.collect(3000)
+            flow.ack(flow.acked + MSS)
+        ktap.eq(peer.ns.snmp()["TcpExtTCPAbortOnTimeout"], 0, "aborts")
+        ktap.ge(peer.ns.counters("fine_rto")["timeouts"], 500, "timeouts")
+
+
+def test_slow_path__is_learnt_after_one_flight():
+    """The round trip jumps to more than the kernel's least RTO."""
+    with Peer() as peer:
+        flow = peer.warm_flow()
+        timeouts = []
+        for _ in range(6):
+            flow.write(2 * MSS)
+            first, second = flow.collect()[-2:]
+            sleep_us(250_000)
+            flow.ack(second.end, echo=first)
+            timeouts.append(flow.timer()["timeouts"])
+        ktap.ge(timeouts[0], 1, "timeouts of the first flight")
+        ktap.eq(timeouts[-1], timeouts[0], "timeouts in all")
+
+
+def test_memory_pressure__does_not_reset_a_closed_socket_early():
+    limits = Path("/proc/sys/net/ipv4/tcp_mem")
+    before = limits.read_text()
+    with Peer(route="initcwnd 100") as peer:
+        flow = peer.warm_flow()
+        flow.write(8000 * MSS)  # more than the per-CPU caches of the count hide
+        flow.sock.close()
+        flow.collect(RTT_US)
+        try:
+            limits.write_text("1 1 1")
+            sent = flow.collect(20_000)
+        finally:
+            limits.write_text(before)
+        ktap.eq([s for s in sent if Flag.RST in s.flags], [], "resets")
+        ktap.eq(peer.ns.counters("fine_rto")["sockets"], 1, "sockets")
 
 
 if __name__ == "__main__":
