@@ -14,6 +14,8 @@
 #define FINE_RTO_CE_MEMORY	32
 /* This many segments with no silence between them are a steady stream. */
 #define FINE_RTO_STREAM_SEGMENTS	8
+/* This many that had no need of the delayed ACK's timer are a bulk transfer. */
+#define FINE_RTO_BULK_SEGMENTS		64
 
 /* May data from ->snd_una on have been sent more than once? */
 static bool fine_rto_resent(struct fine_rto *st, const struct tcp_sock *tp)
@@ -187,7 +189,8 @@ EXPORT_SYMBOL_GPL(fine_rto_min_tso_segs);
 
 /* Senders behind a congested port have tiny windows and tight timeouts, and
  * cannot afford the whole delay. A steady stream keeps it: its next segment
- * is about to draw the ACK, and a shorter timer would only cost CPU.
+ * is about to draw the ACK, and a shorter timer would only cost CPU. For the
+ * same reason a bulk transfer gets more, until a short segment shows its end.
  */
 static u32 fine_rto_ack_delay_us(struct fine_rto *st, const struct tcp_sock *tp)
 {
@@ -205,6 +208,13 @@ static u32 fine_rto_ack_delay_us(struct fine_rto *st, const struct tcp_sock *tp)
 	else
 		st->unsteady -= !!st->unsteady;
 
+	if (tp->rcv_nxt - tp->rcv_wup < inet_csk(st->sk)->icsk_ack.rcv_mss)
+		st->bulk = 0;
+	else
+		st->bulk += st->bulk < FINE_RTO_BULK_SEGMENTS;
+
+	if (st->bulk == FINE_RTO_BULK_SEGMENTS)
+		return 4 * delack_us;
 	if (st->ce_seen && st->unsteady)
 		return DIV_ROUND_UP(delack_us, 4);
 	return delack_us;

@@ -78,6 +78,7 @@ struct fine_rto {
 	u8 unproven;		/* timeouts whose D-SACK may yet come */
 	u8 ce_seen;		/* arrivals for which a mark is remembered */
 	u8 unsteady;		/* arrivals until they count as a stream */
+	u8 bulk;		/* arrivals since one was short or ACKed late */
 	u8 lossy;		/* epochs for which a loss is remembered */
 	u8 peer_holds;		/* the same for an ACK that the peer held */
 	u8 suspicion;		/* needless copies that congestion excuses */

@@ -218,6 +218,7 @@ static u64 fine_rto_check_ack(struct fine_rto *st, u64 now_ns)
 	tp->tcp_mstamp = div_u64(tp->tcp_clock_cache, NSEC_PER_USEC);
 	compat_tcp_send_ack(st->sk, tp->rcv_nxt);
 	fine_rto_count(st->net, FINE_RTO_DELAYED_ACKS, 1);
+	st->bulk = 0;
 	return FINE_RTO_NEVER;
 }
 
