@@ -85,7 +85,9 @@ def _queue(dev: str, kind: str, threshold: int, shaper: str) -> list[str]:
 
 
 @contextlib.contextmanager
-def _path(algorithm: str, gso: bool, shaped: bool) -> Iterator[tuple[Host, Host]]:
+def _path(
+    algorithm: str, gso: bool, shaped: bool, red: bool = False
+) -> Iterator[tuple[Host, Host]]:
     """Yield a sender and a receiver, with a router and its queue between them."""
     with (
         Netns("sender") as sender,
@@ -116,7 +118,7 @@ def _path(algorithm: str, gso: bool, shaped: bool) -> Iterator[tuple[Host, Host]
             if gso
             else (30_000, "rate 200mbit burst 2kb")
         )
-        kind = "red" if algorithm == "dctcp" else "dcmark"
+        kind = "red" if red or algorithm == "dctcp" else "dcmark"
         router.batch("tc", _queue("port1", kind, threshold, shaper if shaped else ""))
         yield Host(sender, "10.0.0.2"), Host(receiver, "10.0.1.2")
 
@@ -135,10 +137,10 @@ def _stream(source: socket.socket, sink: socket.socket, chunks: int) -> None:
     thread.join()
 
 
-def transfer(algorithm: str, gso: bool, shaped: bool) -> Figures:
-    """Measure one bulk flow."""
+def transfer(algorithm: str, gso: bool, shaped: bool, red: bool = False) -> Figures:
+    """Measure one bulk flow.  Ours crosses dcmark, unless `red` is set."""
     chunks = 128 if gso else 8
-    with _path(algorithm, gso, shaped) as (sender, receiver):
+    with _path(algorithm, gso, shaped, red) as (sender, receiver):
         with receiver.ns.enter():
             listener = socket.create_server((receiver.addr, 0))
         with sender.ns.enter():

@@ -20,6 +20,7 @@ COMPARISONS: dict[str, tuple[str, dict[str, tuple[Any, ...]]]] = {
         {
             "GSO on, marking": (True, True),
             "GSO off, marking": (False, True),
+            "GSO off, both over red": (False, True, True),
             "GSO on, no queue": (True, False),
             "GSO off, no queue": (False, False),
         },
@@ -74,9 +75,10 @@ def _show(part: str, results: dict[Job, cost.Figures]) -> None:
             counts = stock["instructions"], ours["instructions"]
             rows.append([label, *counts, f"{counts[1] / counts[0]:.3f}"])
             if part == "transfer":
+                rows[-1] += [stock["acks_a_segment"], ours["acks_a_segment"]]
                 rows[-1].append(ours["timer_starts_an_ack"])
         if part == "transfer":
-            header.append("timer starts an ACK")
+            header += ["ACKs a segment", "ours", "timer starts an ACK"]
     report.table(title, header, rows)
 
 
