@@ -126,7 +126,7 @@ void fine_rto_pkts_acked(struct sock *sk, const struct ack_sample *sample)
 	fine_rto_acked(st, tp);
 
 	/* Not before: a first flight is answered promptly, or lost. */
-	if (!st->heard && (sample->pkts_acked || rtt_us >= 0)) {
+	if (!st->heard && (sample->pkts_acked || tp->sacked_out)) {
 		st->heard = true;
 		if (fine_rto_peer_holds(st))
 			st->peer_holds = FINE_RTO_HOLD_MEMORY;

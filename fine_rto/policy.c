@@ -12,9 +12,9 @@ u32 fine_rto_us(const struct fine_rto *st)
 
 	if (fine_rto_classic(st))
 		return rto_classic_us(&st->est, min_us);
-	return rto_gentle_us(&st->est, min_us,
+	return rto_gentle_us(&st->est, min_us, st->backoff,
 			     st->lossy ? RTO_LOSSY :
-			     st->heard || st->backoff ? RTO_CLEAN : RTO_COLD);
+			     st->heard ? RTO_CLEAN : RTO_COLD);
 }
 
 /* How long after its last transmission the oldest packet counts as lost. */

@@ -11,7 +11,7 @@
  *
  *	RTO  = 9/8 peak					after a loss
  *	RTO  = max(9/8 peak, min(12 peak, 1 ms))	before one
- *	RTO  = max(3 peak, min(24 peak, 2 ms))		before any ACK
+ *	RTO  = max(3 peak, min(24 peak, 2 ms 2^backoff))	before any ACK
  *	wait = (RTO + rand(0..jitter) RTO) growth(backoff), with RTO >= min_us
  */
 #ifndef FINE_RTO_MATH_H
@@ -25,6 +25,9 @@
  * and low enough that 24 times as much fits in 32 bits.
  */
 #define RTO_MAX_US		0x8000000U
+
+/* Beyond this, the guess for a first flight is more than twice its cap. */
+#define RTO_LONG_PATH_US	170U
 
 /* What a connection knows of the queue that its packets may be waiting in. */
 enum rto_history {
@@ -77,28 +80,33 @@ static inline u32 rto_classic_us(const struct rto_estimator *est, u32 min_us)
 	return clamp(est->srtt_x8 / 8 + est->rttvar_x4, min_us, RTO_MAX_US);
 }
 
+static inline u32 rto_doubled_us(u32 rto_us, u32 times)
+{
+	return min_t(u64, (u64)rto_us << min(times, 31U), RTO_MAX_US);
+}
+
 /* A timeout below the queueing delay sends duplicates through the bottleneck,
  * and one far above it leaves the link idle. Until a loss shows the depth, the
  * guess is a buffer of a dozen round trips, and twice that for a first flight,
  * which is where an incast is at its worst. The caps keep the guess level with
  * the kernel's timer at its best, which is two ticks at HZ=1000.
+ *
+ * On a long path that cap is far below the guess, so while a first flight goes
+ * unanswered it doubles as the kernel's would. On a short one most of the guess
+ * has been waited out already, and the silence is a loss.
  */
 static inline u32 rto_gentle_us(const struct rto_estimator *est, u32 min_us,
-				enum rto_history history)
+				u32 backoff, enum rto_history history)
 {
 	u32 peak_us = est->peak_us;
 	u32 rto_us = peak_us + peak_us / 8;
 
-	if (history == RTO_CLEAN)
+	if (history == RTO_COLD && (!backoff || peak_us > RTO_LONG_PATH_US))
+		rto_us = max(3 * peak_us,
+			     min(24 * peak_us, rto_doubled_us(2000, backoff)));
+	else if (history != RTO_LOSSY)
 		rto_us = max(rto_us, min(12 * peak_us, 1000U));
-	else if (history == RTO_COLD)
-		rto_us = max(3 * peak_us, min(24 * peak_us, 2000U));
 	return clamp(rto_us, min_us, RTO_MAX_US);
-}
-
-static inline u32 rto_doubled_us(u32 rto_us, u32 times)
-{
-	return min_t(u64, (u64)rto_us << min(times, 31U), RTO_MAX_US);
 }
 
 /* The last flow to get through ends an incast, so doubling would leave the link

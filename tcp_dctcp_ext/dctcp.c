@@ -4,8 +4,9 @@
  *
  * The receiver echoes exactly which bytes were marked. The sender keeps their
  * share in alpha, and cuts its window by alpha / 2 when it hears of a mark
- * (dctcp_math.h). Growth and the answer to loss are Reno's. A connection
- * without ECN becomes dctcp_ext_reno, which is Reno with the fine timer.
+ * (dctcp_math.h). The answer to loss is Reno's, and so is growth, but for a
+ * straggler's. A connection without ECN becomes dctcp_ext_reno, which is Reno
+ * with the fine timer.
  */
 #include <linux/inet_diag.h>
 #include <linux/module.h>
@@ -156,6 +157,7 @@ static void dctcp_ext_end_window(struct sock *sk)
 	ca->window_end = tcp_sk(sk)->snd_nxt;
 	ca->recent_loss -= !!ca->recent_loss;
 	ca->crowded -= !!ca->crowded;
+	dctcp_straggler_end_window(sk);
 }
 
 /* How many of the @acked bytes were marked; also sets ->ece. */
@@ -196,8 +198,10 @@ static void dctcp_ext_in_ack_event(struct sock *sk, u32 flags)
 	if (after(tp->snd_una, ca->window_end))
 		dctcp_ext_end_window(sk);
 
-	if (acked)
+	if (acked) {
 		dctcp_subpacket_acked(sk);
+		dctcp_straggler_acked(sk);
+	}
 }
 
 static u32 dctcp_ext_min_tso_segs(struct sock *sk)
@@ -213,10 +217,20 @@ static void dctcp_ext_cong_avoid(struct sock *sk, u32 ack, u32 acked)
 {
 	const struct dctcp_ext *ca = inet_csk_ca(sk);
 
-	/* The kernel ignores marks while it recovers from a timeout. */
-	if (dctcp_ext_started(sk) && (ca->ece || ca->gap_us))
+	if (!dctcp_ext_started(sk)) {
+		tcp_reno_cong_avoid(sk, ack, acked);
 		return;
-	tcp_reno_cong_avoid(sk, ack, acked);
+	}
+	if (ca->gap_us)
+		return;
+	/* The kernel ignores marks while it recovers from a timeout. They stop
+	 * growth, though not below the least window that they could cut to.
+	 */
+	if (ca->ece &&
+	    (tcp_snd_cwnd(tcp_sk(sk)) > 1 || dctcp_subpacket_crowded(sk)))
+		return;
+	if (!dctcp_straggler_grow(sk, acked))
+		tcp_reno_cong_avoid(sk, ack, acked);
 }
 
 /* Called for marks, losses and drops on the local device alike. */
@@ -253,6 +267,7 @@ static void dctcp_ext_set_state(struct sock *sk, u8 state)
 		tp->snd_ssthresh = min(tp->snd_ssthresh,
 				       max(tp->prior_cwnd / 2, 2U));
 
+	ca->marked_rtt_us = 0;
 	ca->recent_loss = DCTCP_EXT_LOSS_MEMORY;
 	dctcp_ext_count(sk, DCTCP_EXT_LOSS_CUTS, 1);
 	if (!ca->ever_marked)

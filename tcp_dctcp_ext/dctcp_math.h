@@ -55,6 +55,15 @@ static inline u32 dctcp_cut_window(u32 cwnd, u32 alpha, bool crowded)
 	return max(cwnd, crowded ? 1U : 2U);
 }
 
+/* Has the queue that made the RTT @marked_us shrunk to under a third? One that
+ * added less than a quarter to the RTT is too short to tell from jitter.
+ */
+static inline bool dctcp_queue_drained(u32 min_us, u32 marked_us, u32 rtt_us)
+{
+	return marked_us > (u64)min_us + min_us / 4 &&
+	       rtt_us < min_us + (marked_us - min_us) / 3;
+}
+
 /* A crowd hears its marks a whole gap late, and the gap can be many times the
  * buffer. So the steps are small, or the queue would swing from empty to full.
  * They balance where most packets are marked, which is where they must: with

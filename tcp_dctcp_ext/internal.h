@@ -48,6 +48,10 @@ struct dctcp_ext {
 	u8 unmarked;		/* the last ACK that steered the gap was */
 	u8 timed_out;		/* there was a timeout since the last ACK */
 
+	/* straggler.c */
+	u32 marked_rtt_us;	/* RTT at the last mark; 0 after a loss */
+	u32 reno_cwnd;		/* what cwnd would be without haste, or 0 */
+
 	/* pacing.c */
 	u16 burst_segs;		/* what we set sk_gso_max_segs to, or 0 */
 	u16 device_segs;	/* what it was before */
@@ -66,7 +70,13 @@ void dctcp_pacing_pause(struct sock *sk, u32 pause_us);
 void dctcp_pacing_data_received(struct sock *sk);
 void dctcp_pacing_stop(struct sock *sk);
 
+/* straggler.c */
+void dctcp_straggler_acked(struct sock *sk);
+void dctcp_straggler_end_window(struct sock *sk);
+bool dctcp_straggler_grow(struct sock *sk, u32 acked);
+
 /* subpacket.c */
+bool dctcp_subpacket_long(const struct sock *sk);
 bool dctcp_subpacket_crowded(const struct sock *sk);
 void dctcp_subpacket_timed_out(struct sock *sk);
 void dctcp_subpacket_acked(struct sock *sk);

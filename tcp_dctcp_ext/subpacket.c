@@ -3,7 +3,7 @@
  * Windows below the two packets at which DCTCP normally stops.
  *
  * Two packets a flow overflow a port that enough flows share. A flow counts as
- * "crowded" after a timeout, or when it is long and its window is still tiny.
+ * "crowded" after timeouts, or when it is long and its window is still tiny.
  * Marks may then cut its window to one, and further marks make a long flow
  * pause after each ACK, for a window of rtt / (rtt + gap) packets.
  *
@@ -26,8 +26,12 @@
  */
 #define DCTCP_GAP_AGE_DIV	16
 
-/* A flow stays crowded for this many windows, or until it grows this far. */
+/* Each timeout keeps a flow crowded for a few more windows. One alone is bad
+ * luck, which must not leave it at half the window of its neighbours.
+ */
+#define DCTCP_TIMEOUT_WINDOWS	4
 #define DCTCP_CROWDED_WINDOWS	32
+/* A flow that grows this far is no longer crowded. */
 #define DCTCP_ROOMY_CWND	4
 
 /* One packet in flight draws no duplicate ACK, so it needs the fine timer. */
@@ -36,19 +40,28 @@ static bool dctcp_subpacket_allowed(const struct sock *sk)
 	return dctcp_ext_settings(sk).subpacket && fine_rto_active(sk);
 }
 
+bool dctcp_subpacket_long(const struct sock *sk)
+{
+	const struct dctcp_ext *ca = inet_csk_ca(sk);
+	const struct tcp_sock *tp = tcp_sk(sk);
+	u32 age_us = (u32)tp->tcp_mstamp - ca->busy_since_us;
+
+	return ca->busy && age_us / DCTCP_LONG_RTTS >= tcp_min_rtt(tp);
+}
+
 bool dctcp_subpacket_crowded(const struct sock *sk)
 {
 	const struct dctcp_ext *ca = inet_csk_ca(sk);
 
-	return (ca->crowded || tcp_snd_cwnd(tcp_sk(sk)) == 1) &&
-	       dctcp_subpacket_allowed(sk);
+	return ca->crowded && dctcp_subpacket_allowed(sk);
 }
 
 void dctcp_subpacket_timed_out(struct sock *sk)
 {
 	struct dctcp_ext *ca = inet_csk_ca(sk);
 
-	ca->crowded = DCTCP_CROWDED_WINDOWS;
+	ca->crowded = min(ca->crowded + DCTCP_TIMEOUT_WINDOWS,
+			  DCTCP_CROWDED_WINDOWS);
 	ca->timed_out = true;
 }
 
@@ -89,7 +102,7 @@ static u32 dctcp_subpacket_next_gap(struct sock *sk)
 		ca->crowded = 0;
 		return 0;
 	}
-	if (age_us / DCTCP_LONG_RTTS < tcp_min_rtt(tp) && !ca->gap_us)
+	if (!dctcp_subpacket_long(sk) && !ca->gap_us)
 		return 0;
 
 	ca->crowded = DCTCP_CROWDED_WINDOWS;

@@ -211,12 +211,15 @@ class Gentle(Seeded):
         for _ in range(TRIALS):
             samples = [self.number(1, U32_MAX) for _ in range(self.rng.randint(1, 3))]
             peak, min_us = min(max(samples), RTO_MAX_US), self.number(50, 10**6)
+            backoff = self.number(0, 255)
+            cold = max(3 * peak, min(24 * peak, 2000 * 2**backoff))
+            clean = max(9 * peak // 8, min(12 * peak, 1000))
             for history, rto_us in (
-                (COLD, max(3 * peak, min(24 * peak, 2000))),
-                (CLEAN, max(9 * peak // 8, min(12 * peak, 1000))),
+                (COLD, clean if backoff and peak <= 170 else cold),
+                (CLEAN, clean),
                 (LOSSY, 9 * peak // 8),
             ):
-                got = lib.rto_gentle_us(estimator(*samples), min_us, history)
+                got = lib.rto_gentle_us(estimator(*samples), min_us, backoff, history)
                 self.assertEqual(got, min(max(rto_us, min_us), RTO_MAX_US), samples)
 
     def test_peak_rises_at_once_and_sinks_by_sixteenths(self):
@@ -230,7 +233,7 @@ class Gentle(Seeded):
             if epoch:
                 peak = max(peak, *epoch)
                 peak -= (peak - max(epoch)) / 16
-            self.assertNear(lib.rto_gentle_us(state, 50, LOSSY), 9 / 8 * peak, 19)
+            self.assertNear(lib.rto_gentle_us(state, 50, 0, LOSSY), 9 / 8 * peak, 19)
 
     def test_wait_is_level_then_grows_then_doubles(self):
         factors = [1] * 8 + [9 / 8] * 12 + [5 / 4] * 10 + [2] * 225
