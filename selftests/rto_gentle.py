@@ -29,6 +29,21 @@ def test_wait__is_level_then_grows():
             due *= factor
 
 
+@ktap.variants(
+    short=(50, (1200, 600, 600, 600)), long=(400, (2000, 4000, 8000, 9600))
+)
+def test_first_flight__waits_longer_on_a_long_path(case):
+    rtt_us, waits = case
+    with Peer(sysctl=NO_JITTER) as peer:
+        flow = peer.connect(rtt_us=rtt_us)
+        flow.write(30 * MSS)
+        sent = flow.collect()[-1:] + [flow.expect() for _ in waits]
+        for (earlier, later), due in zip(itertools.pairwise(sent), waits, strict=True):
+            # The handshake takes a few microseconds more than was asked for.
+            wait = later.time_us - earlier.time_us
+            ktap.between(wait, due - SLACK_US, 1.2 * due, "wait")
+
+
 def test_probes__are_new_data_and_leave_the_window_alone():
     with Peer(sysctl=NO_JITTER) as peer:
         flow = peer.connect()
@@ -82,6 +97,23 @@ def test_delack__is_a_quarter_for_sparse_marked_data():
             flow.send(100, Ecn.CE)
         wait = flow.expect().time_us - flow.sent_at_us
         ktap.between(wait, 100 - SLACK_US, 100 + SLACK_US, "delay")
+
+
+@ktap.variants(bulk=(100, MSS, 400), its_end=(100, 300, 100), brief=(30, MSS, 100))
+def test_delack__is_four_times_as_long_within_a_bulk_transfer(case):
+    segments, last, due = case
+    with Peer(sysctl={"net.fine_rto.delack_us": 100}) as peer:
+        flow = peer.accept()
+        # While its window grows, Linux acknowledges every segment.
+        flow.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 32 * MSS)
+        while flow.sent < segments * MSS or flow.log[-1].ack != flow.sent:
+            flow.send(MSS)
+            flow.sock.recv(MSS)
+            flow.collect(10)
+        flow.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 0)
+        flow.send(last)
+        wait = flow.expect().time_us - flow.sent_at_us
+        ktap.between(wait, due - SLACK_US, due + SLACK_US, "delay")
 
 
 if __name__ == "__main__":

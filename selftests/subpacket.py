@@ -69,6 +69,20 @@ def test_recovery__follows_a_change_of_algorithm():
         ktap.ge(len(flow.collect()), 6, "segments sent in one burst")
 
 
+@ktap.variants(one=(1, 2), several=(4, 1))
+def test_timeouts__hold_the_window_at_one_for_a_while(case):
+    timeouts, cwnd = case
+    with Peer(route="initcwnd 2") as peer:
+        flow = peer.connect(rtt_us=RTT_US)
+        flow.write(200 * MSS)
+        while peer.ns.snmp()["TcpExtTCPTimeouts"] < timeouts:
+            flow.expect()
+        flow.ack(ece=True)
+        for _ in range(12):
+            flow.round_trip(RTT_US, ece=True)
+        ktap.eq(flow.info().cwnd, cwnd, "window")
+
+
 def test_loss__is_repaired_by_the_fine_timer():
     with Peer() as peer:
         flow = congested(peer)

@@ -128,6 +128,12 @@ FAULTS = {
         "pause_us",
         "subpacket.py marks__slow",
     ),
+    "straggler_keeps_its_window": Fault(
+        "tcp_dctcp_ext/straggler.c",
+        "!ca->reno_cwnd || tcp_send_head(sk)",
+        "true",
+        "straggler.py drained_queue__",
+    ),
     "pacing_by_an_unknown_rtt": Fault(
         "tcp_dctcp_ext/pacing.c",
         " && tcp_min_rtt(tp) != ~0U",

@@ -206,6 +206,16 @@ class Classic(Seeded):
             self.assertGreaterEqual(got, doubled)
 
 
+class Drained(Seeded):
+    def test_a_queue_that_was_clear_to_see_is_under_a_third(self):
+        for _ in range(TRIALS):
+            least, marked, now = (self.number(1, U32_MAX) for _ in range(3))
+            queue = marked - least
+            drained = queue > least // 4 and now - least < queue // 3
+            got = lib.dctcp_queue_drained(least, marked, now) & 1
+            self.assertEqual(got, drained, (least, marked, now))
+
+
 class Gentle(Seeded):
     def test_rto_is_the_formula(self):
         for _ in range(TRIALS):
