@@ -1,7 +1,7 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
 # guests: uml sanitize
-"""dctcp_ext spreads its window out after a loss on a long path, and only then."""
+"""dctcp_ext spreads its window out on a long path with a shallow port."""
 
 import itertools
 
@@ -55,6 +55,18 @@ def test_long_path__is_not_paced_before_a_loss():
     with bundling_peer() as peer:
         flow = peer.warm_flow(rtt_us=LONG_US)
         ktap.eq(bursts(flow, LONG_US)[0], [16], "bursts")
+
+
+@ktap.variants(without_delay=(LONG_US, True), with_delay=(2 * LONG_US, False))
+def test_long_path__is_paced_after_a_mark_with_no_queue(case):
+    marked_rtt_us, paced = case
+    with bundling_peer() as peer:
+        flow = peer.connect(rtt_us=LONG_US)
+        flow.write(2 * MSS)
+        flow.round_trip(marked_rtt_us, ece=True)
+        flow.warm_up(rounds=2, rtt_us=LONG_US)
+        sizes, _ = bursts(flow, LONG_US)
+        ktap.eq(len(sizes) > 3, paced, f"pacing, with bursts of {sizes}")
 
 
 def test_short_path__is_not_paced():

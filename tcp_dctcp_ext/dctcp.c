@@ -18,7 +18,6 @@
 #include "trace.h"
 
 #define DCTCP_EXT_STARTED	0xdc7c9e87
-#define DCTCP_EXT_LOSS_MEMORY	255	/* windows */
 
 static struct tcp_congestion_ops dctcp_ext_ops;
 static struct tcp_congestion_ops dctcp_ext_reno_ops;
@@ -153,11 +152,11 @@ static void dctcp_ext_end_window(struct sock *sk)
 				    dctcp_ext_settings(sk).shift_g));
 	trace_dctcp_ext_alpha(sk, dctcp_ext_user_alpha(ca->alpha),
 			      ca->bytes_acked, ca->bytes_marked);
+	dctcp_straggler_end_window(sk);
 	dctcp_ext_flush_bytes(sk);
 	ca->window_end = tcp_sk(sk)->snd_nxt;
-	ca->recent_loss -= !!ca->recent_loss;
+	ca->shallow -= !!ca->shallow;
 	ca->crowded -= !!ca->crowded;
-	dctcp_straggler_end_window(sk);
 }
 
 /* How many of the @acked bytes were marked; also sets ->ece. */
@@ -177,6 +176,16 @@ static u32 dctcp_ext_read_echo(struct sock *sk, u32 flags, u32 acked)
 	return ca->ece ? acked : 0;
 }
 
+static void dctcp_ext_marked(struct sock *sk)
+{
+	struct dctcp_ext *ca = inet_csk_ca(sk);
+	const struct tcp_sock *tp = tcp_sk(sk);
+
+	ca->ever_marked = true;
+	if (!dctcp_queue_shows(tcp_min_rtt(tp), tp->rack.rtt_us))
+		ca->shallow = DCTCP_SHALLOW_WINDOWS;
+}
+
 static void dctcp_ext_in_ack_event(struct sock *sk, u32 flags)
 {
 	struct dctcp_ext *ca = inet_csk_ca(sk);
@@ -194,7 +203,8 @@ static void dctcp_ext_in_ack_event(struct sock *sk, u32 flags)
 	ca->snd_una = tp->snd_una;
 	ca->bytes_acked += acked;
 	ca->bytes_marked += dctcp_ext_read_echo(sk, flags, acked);
-	ca->ever_marked |= ca->ece;
+	if (ca->ece)
+		dctcp_ext_marked(sk);
 	if (after(tp->snd_una, ca->window_end))
 		dctcp_ext_end_window(sk);
 
@@ -268,7 +278,7 @@ static void dctcp_ext_set_state(struct sock *sk, u8 state)
 				       max(tp->prior_cwnd / 2, 2U));
 
 	ca->marked_rtt_us = 0;
-	ca->recent_loss = DCTCP_EXT_LOSS_MEMORY;
+	ca->shallow = DCTCP_SHALLOW_WINDOWS;
 	dctcp_ext_count(sk, DCTCP_EXT_LOSS_CUTS, 1);
 	if (!ca->ever_marked)
 		dctcp_ext_count(sk, DCTCP_EXT_UNMARKED_LOSSES, 1);

@@ -55,12 +55,16 @@ static inline u32 dctcp_cut_window(u32 cwnd, u32 alpha, bool crowded)
 	return max(cwnd, crowded ? 1U : 2U);
 }
 
-/* Has the queue that made the RTT @marked_us shrunk to under a third? One that
- * added less than a quarter to the RTT is too short to tell from jitter.
- */
+/* A queue that adds less than a quarter to the RTT could as well be jitter. */
+static inline bool dctcp_queue_shows(u32 min_us, u32 rtt_us)
+{
+	return rtt_us > (u64)min_us + min_us / 4;
+}
+
+/* Has the queue that made the RTT @marked_us shrunk to under a third? */
 static inline bool dctcp_queue_drained(u32 min_us, u32 marked_us, u32 rtt_us)
 {
-	return marked_us > (u64)min_us + min_us / 4 &&
+	return dctcp_queue_shows(min_us, marked_us) &&
 	       rtt_us < min_us + (marked_us - min_us) / 3;
 }
 

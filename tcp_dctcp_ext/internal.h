@@ -38,7 +38,6 @@ struct dctcp_ext {
 	u8 ce;			/* that segment was marked */
 	u8 ece;			/* the last ACK echoed a mark */
 	u8 ever_marked;		/* some ACK did */
-	u8 recent_loss;		/* windows for which a loss is remembered */
 
 	/* subpacket.c */
 	u32 gap_us;		/* pause after each ACK, or 0 */
@@ -49,12 +48,14 @@ struct dctcp_ext {
 	u8 timed_out;		/* there was a timeout since the last ACK */
 
 	/* straggler.c */
-	u32 marked_rtt_us;	/* RTT at the last mark; 0 after a loss */
+	u32 marked_rtt_us;	/* at a crowd's last mark; 0 after a loss */
 	u32 reno_cwnd;		/* what cwnd would be without haste, or 0 */
+	u8 marked_windows;	/* how many in a row */
 
 	/* pacing.c */
 	u16 burst_segs;		/* what we set sk_gso_max_segs to, or 0 */
 	u16 device_segs;	/* what it was before */
+	u8 shallow;		/* windows for which bursts are spread out */
 	u8 owns_pacing;		/* we turned the socket's pacing on */
 };
 
@@ -65,6 +66,8 @@ void dctcp_ext_count(const struct sock *sk, enum dctcp_ext_counter counter,
 		     u32 amount);
 
 /* pacing.c */
+#define DCTCP_SHALLOW_WINDOWS	255
+
 void dctcp_pacing_sending(struct sock *sk);
 void dctcp_pacing_pause(struct sock *sk, u32 pause_us);
 void dctcp_pacing_data_received(struct sock *sk);

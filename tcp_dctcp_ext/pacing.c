@@ -3,9 +3,9 @@
  * Borrowing TCP's pacing, and giving it back.
  *
  * Pacing costs timers and small GSO packets, so it is on for two things only.
- * One is the pause of a window below one packet. The other is a recent loss on
- * a long path: a buffer much smaller than the path overflows from bursts alone,
- * and would hold the window far below what the link can carry.
+ * One is the pause of a window below one packet. The other is a long path with
+ * a shallow port, as a loss or a mark without delay shows. Bursts alone fill
+ * such a port, and would hold the window far below what the link can carry.
  */
 #include "internal.h"
 
@@ -87,7 +87,7 @@ void dctcp_pacing_sending(struct sock *sk)
 	u32 rtt_us = max(tcp_min_rtt(tp), 1U);
 	u64 cwnd, rate;
 
-	if (!ca->gap_us && !(ca->recent_loss && dctcp_pacing_long_path(tp))) {
+	if (!ca->gap_us && !(ca->shallow && dctcp_pacing_long_path(tp))) {
 		if (unlikely(ca->owns_pacing || ca->burst_segs))
 			dctcp_pacing_stop(sk);
 		return;

@@ -10,6 +10,9 @@
  */
 #include "internal.h"
 
+/* Marks in this many windows in a row show a crowd, and not a passing burst. */
+#define DCTCP_CROWD_WINDOWS	2
+
 /* A long flow's queue can drain after a cut too, and haste would then be unfair
  * to its neighbours.
  */
@@ -39,11 +42,16 @@ bool dctcp_straggler_grow(struct sock *sk, u32 acked)
 	return true;
 }
 
-/* A flow that goes on sending comes to own what it took early. */
 void dctcp_straggler_end_window(struct sock *sk)
 {
 	struct dctcp_ext *ca = inet_csk_ca(sk);
 
+	if (ca->bytes_marked)
+		ca->marked_windows += ca->marked_windows < DCTCP_CROWD_WINDOWS;
+	else
+		ca->marked_windows = 0;
+
+	/* A flow that goes on sending comes to own what it took early. */
 	if (ca->reno_cwnd && ++ca->reno_cwnd > tcp_snd_cwnd(tcp_sk(sk)))
 		ca->reno_cwnd = 0;
 }
@@ -54,7 +62,7 @@ void dctcp_straggler_acked(struct sock *sk)
 	struct dctcp_ext *ca = inet_csk_ca(sk);
 	struct tcp_sock *tp = tcp_sk(sk);
 
-	if (ca->ece)
+	if (ca->ece && ca->marked_windows == DCTCP_CROWD_WINDOWS)
 		ca->marked_rtt_us = tp->rack.rtt_us;
 	if (!ca->reno_cwnd || tcp_send_head(sk))
 		return;
