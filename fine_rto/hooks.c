@@ -146,9 +146,9 @@ void fine_rto_pkts_acked(struct sock *sk, const struct ack_sample *sample)
 		return;
 	}
 
-	/* Held again, unless marks on arriving data show a queue on the way. */
+	/* Held again, unless there are signs of a queue in either direction. */
 	st->peer_holds = FINE_RTO_HOLD_MEMORY;
-	if (!st->ce_seen)
+	if (!st->ce_seen && !st->suspicion)
 		fine_rto_peer_held(st);
 }
 EXPORT_SYMBOL_GPL(fine_rto_pkts_acked);
