@@ -32,13 +32,18 @@ u32 fine_rto_wait_us(const struct fine_rto *st)
 
 /* How long the connection must also have made no progress. That is normally
  * @wait_us too. But behind a deep queue it would have the last packets of a
- * message wait out the queue twice (RFC 7765).
+ * message wait out the queue twice (RFC 7765). Nor is progress any comfort for
+ * a hole that nothing is repairing: RACK forgets those that an undo unmarks.
  */
 u32 fine_rto_quiet_us(const struct fine_rto *st, u32 wait_us)
 {
 	const struct tcp_sock *tp = tcp_sk(st->sk);
 
-	if (tcp_send_head(st->sk) || st->backoff || fine_rto_classic(st))
+	if (fine_rto_classic(st))
+		return wait_us;
+	if (tp->sacked_out && !tp->lost_out && !tp->retrans_out)
+		return wait_us / 4;
+	if (tcp_send_head(st->sk) || st->backoff)
 		return wait_us;
 	return clamp_t(u64, 8ULL * tcp_min_rtt(tp), wait_us / 4, wait_us);
 }
@@ -86,7 +91,8 @@ static bool fine_rto_has_new_data(const struct sock *sk)
  *
  * Until a connection has lost something, silence is more likely a queue that
  * it has not met before. A probe then leaves the window alone, and one of new
- * data wastes nothing at all. After a loss it would only cost a round trip.
+ * data wastes nothing at all. After a loss, or behind a hole, it would only
+ * cost a round trip.
  */
 int fine_rto_event(const struct fine_rto *st)
 {
@@ -95,7 +101,8 @@ int fine_rto_event(const struct fine_rto *st)
 
 	if (icsk->icsk_pending == ICSK_TIME_REO_TIMEOUT)
 		return ICSK_TIME_REO_TIMEOUT;
-	if (st->lossy || fine_rto_classic(st) || tcp_snd_cwnd(tp) == 1)
+	if (st->lossy || tp->sacked_out || fine_rto_classic(st) ||
+	    tcp_snd_cwnd(tp) == 1)
 		return ICSK_TIME_RETRANS;
 	if (!tp->tlp_high_seq)
 		return icsk->icsk_pending;

@@ -50,6 +50,17 @@ def test_star__holds_into_a_stock_receiver():
     ktap.ge(incast("ours", 100, receiver="dctcp"), 750, "goodput")
 
 
+def test_fq_codel__no_round_waits_for_the_kernels_timer():
+    """Later connections use what earlier ones learnt of the peer."""
+    ktap.need_virtual_time()
+    ktap.need_modules("fine_rto", "tcp_dctcp_ext")
+    deep = Link(buffer=600 * 1024, threshold=30 * 1024)
+    with star(deep, STACKS["ours_fq"], 400) as network:
+        for seed, rounds in enumerate((10, 1, 1, 1)):
+            result = network.incast(senders=400, rounds=rounds, seed=seed + 1)
+            ktap.le(max(result["round_us"]), 100_000, "the longest round, in us")
+
+
 def test_droptail__cubic_fine_holds():
     ktap.ge(incast("cubic_fine", 47), 750, "goodput")
 

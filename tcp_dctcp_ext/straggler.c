@@ -12,6 +12,8 @@
 
 /* Marks in this many windows in a row show a crowd, and not a passing burst. */
 #define DCTCP_CROWD_WINDOWS	2
+/* Up to this window, a packet more each round trip is fast enough. */
+#define DCTCP_SMALL_CWND	2
 
 /* A long flow's queue can drain after a cut too, and haste would then be unfair
  * to its neighbours.
@@ -23,7 +25,8 @@ static bool dctcp_straggler(const struct sock *sk)
 
 	return dctcp_queue_drained(tcp_min_rtt(tp), ca->marked_rtt_us,
 				   tp->rack.rtt_us) &&
-	       tcp_send_head(sk) && !dctcp_subpacket_long(sk);
+	       tcp_snd_cwnd(tp) > DCTCP_SMALL_CWND && tcp_send_head(sk) &&
+	       !dctcp_subpacket_long(sk);
 }
 
 /* For an unmarked ACK. Returns false to leave growth to Reno. */
@@ -64,9 +67,10 @@ void dctcp_straggler_acked(struct sock *sk)
 
 	if (ca->ece && ca->marked_windows == DCTCP_CROWD_WINDOWS)
 		ca->marked_rtt_us = tp->rack.rtt_us;
-	if (!ca->reno_cwnd || tcp_send_head(sk))
+	if (!ca->reno_cwnd || tp->snd_una != tp->write_seq)
 		return;
 
+	tp->snd_cwnd_cnt = 0;
 	tcp_snd_cwnd_set(tp, min(tcp_snd_cwnd(tp), ca->reno_cwnd));
 	tp->snd_ssthresh = min(tp->snd_ssthresh, max(ca->reno_cwnd, 2U));
 	ca->reno_cwnd = 0;

@@ -130,7 +130,7 @@ FAULTS = {
     ),
     "straggler_keeps_its_window": Fault(
         "tcp_dctcp_ext/straggler.c",
-        "!ca->reno_cwnd || tcp_send_head(sk)",
+        "!ca->reno_cwnd || tp->snd_una != tp->write_seq",
         "true",
         "straggler.py drained_queue__",
     ),
