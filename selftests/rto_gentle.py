@@ -29,9 +29,7 @@ def test_wait__is_level_then_grows():
             due *= factor
 
 
-@ktap.variants(
-    short=(50, (1200, 600, 600, 600)), long=(400, (2000, 4000, 8000, 9600))
-)
+@ktap.variants(short=(50, (1200, 600, 600, 600)), long=(400, (2000, 4000, 8000, 9600)))
 def test_first_flight__waits_longer_on_a_long_path(case):
     rtt_us, waits = case
     with Peer(sysctl=NO_JITTER) as peer:
