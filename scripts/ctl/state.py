@@ -73,6 +73,7 @@ class State:
 @contextlib.contextmanager
 def locked() -> Iterator[None]:
     """Wait for any other dctcpctl that is changing settings."""
+    os.umask(0o022)  # "check" and "status" read the state without root.
     DIRECTORY.mkdir(exist_ok=True)
     lock = os.open(DIRECTORY / "lock", os.O_WRONLY | os.O_CREAT, 0o600)
     try:

@@ -14,6 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from rig import allowing, connection, ctl, has, listen, pair
 
 from ctl import DEFAULT_SYSCTL, MODULES
+from ctl.state import State
 from dclib import ktap, topo
 from dclib.fabric import Fabric, Port, Queue
 from dclib.netns import Netns
@@ -29,6 +30,18 @@ def check(ns, expected, options=""):
 
 def status(ns):
     return json.loads(ctl(ns, "status --json").output)
+
+
+def test_check__can_read_the_state_without_root():
+    with pair() as (ns, _):
+        os.umask(0o077)
+        ctl(ns, "enable --prefix 10.0.0.0/24")
+        with ns.enter():
+            os.seteuid(65534)
+            try:
+                ktap.eq(State.load().config.prefixes, ["10.0.0.0/24"])
+            finally:
+                os.seteuid(0)
 
 
 def test_check__host_that_is_off():
