@@ -28,6 +28,7 @@ TIMER = "fine_rto_expired"
 TRACING = Path("/sys/kernel/debug/tracing")
 CHUNK = 1 << 20
 LIMIT = 16 << 20  # Deep enough that nothing is dropped.
+TRANSFERS = 5
 REQUESTS = 2000
 PACKETS = 5000
 SO_SNDBUFFORCE = 32
@@ -137,8 +138,7 @@ def _stream(source: socket.socket, sink: socket.socket, chunks: int) -> None:
     thread.join()
 
 
-def transfer(algorithm: str, gso: bool, shaped: bool, red: bool = False) -> Figures:
-    """Measure one bulk flow.  Ours crosses dcmark, unless `red` is set."""
+def _one_transfer(algorithm: str, gso: bool, shaped: bool, red: bool) -> Figures:
     chunks = 128 if gso else 8
     with _path(algorithm, gso, shaped, red) as (sender, receiver):
         with receiver.ns.enter():
@@ -164,6 +164,13 @@ def transfer(algorithm: str, gso: bool, shaped: bool, red: bool = False) -> Figu
                 acks = sender.ns.snmp()["TcpInSegs"] - after["TcpInSegs"]
                 figures["timer_starts_an_ack"] = starts / acks
     return figures
+
+
+def transfer(algorithm: str, gso: bool, shaped: bool, red: bool = False) -> Figures:
+    """Measure one bulk flow.  Ours crosses dcmark, unless `red` is set."""
+    # How the two threads interleave decides how many ACKs a flow sends.
+    runs = [_one_transfer(algorithm, gso, shaped, red) for _ in range(TRANSFERS)]
+    return sorted(runs, key=lambda run: run["instructions"])[TRANSFERS // 2]
 
 
 def requests(algorithm: str) -> Figures:

@@ -16,7 +16,7 @@ ALGORITHMS = ("dctcp", "dctcp_ext")
 # For each part: its title, and rows of a label and the arguments of cost.py.
 COMPARISONS: dict[str, tuple[str, dict[str, tuple[Any, ...]]]] = {
     "transfer": (
-        "One bulk flow: instructions a segment",
+        "One bulk flow: instructions a segment, the median of five",
         {
             "GSO on, marking": (True, True),
             "GSO off, marking": (False, True),
