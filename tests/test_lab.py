@@ -54,6 +54,22 @@ class Setup(InFolder):
         path.write_text("#!/usr/bin/python3\n# guests: uml quemu\n")
         self.assertRaisesRegex(LabError, "takes any of", suite.labels, path)
 
+    def test_only_the_emulators_own_fault_is_tried_again(self):
+        def run(*_, **__):
+            guest._verdict(self.folder, True, guest.Options("qemu-6.12"))
+
+        job = suite.GuestJob("qemu-6.12", ("test.py",), "test")
+        for kind, byte, boots in (
+            ("int3", "66", 3),
+            ("int3", "cc", 1),
+            ("trap", "66", 1),
+        ):
+            log = f"Oops: {kind}: 0000 [#1]\nRIP: 0010:f+0x9\nCode: 53 {byte} <90> e8\n"
+            (self.folder / "log").write_text(log)
+            with mock.patch.object(guest, "run", side_effect=run) as boot:
+                results = job.run(self.folder, None)
+            self.assertEqual((boot.call_count, results[-1].tally), (boots, Tally(0, 1)))
+
     def test_interrupted_cache_entry_is_not_used(self):
         def interrupted(path):
             (path / "half").touch()

@@ -21,7 +21,7 @@ from typing import Any, BinaryIO, TypeVar
 from lab import ROOT, LabError, archive, build, deps, kernels, machine, progress
 from lab.machine import Options
 
-__all__ = ["Options", "map_jobs", "parallelism", "prepare", "run"]
+__all__ = ["EmulatorError", "Options", "map_jobs", "parallelism", "prepare", "run"]
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -30,9 +30,15 @@ MODULES = ("fine_rto", "tcp_dctcp_ext", "sch_dcmark")
 POLL_S = 0.05
 LOG_LINES = 120
 KERNEL_FAULT = re.compile(
-    r"WARNING:|BUG:|Oops|Kernel panic|UBSAN:|ODEBUG:|ref_tracker:"
+    r"WARNING:|BUG:|Oops|int3: |Kernel panic|UBSAN:|ODEBUG:|ref_tracker:"
     r"|rcu.*detected stall|blocked for more than|to become free"
 )
+# A breakpoint, where the dump of the code shows none before the next instruction.
+PHANTOM_BREAKPOINT = re.compile(r"int3: .*?Code: [0-9a-f ]*(?<!cc) <", re.DOTALL)
+
+
+class EmulatorError(LabError):
+    """QEMU before 8.1 can run code that the other CPU has just replaced."""
 
 
 def parallelism() -> int:
@@ -152,6 +158,9 @@ def _verdict(session: Path, ended: bool, options: Options) -> int:
     for index, line in enumerate(log):
         if KERNEL_FAULT.search(line):
             trace = "\n".join(log[max(index - 3, 0) : index + LOG_LINES])
+            dump = "\n".join(log[index : index + 9])
+            if options.guest in kernels.QEMU and PHANTOM_BREAKPOINT.search(dump):
+                raise EmulatorError(f"QEMU ran stale code in {name}:\n{dump}")
             raise LabError(f"the kernel of {name} reported a fault:\n{trace}")
     tail = "\n".join(log[-15:])
     if not ended:

@@ -94,7 +94,7 @@ class GuestJob:
     def name(self) -> str:
         return f"{self.guest}:{self.files[0]}" if len(self.files) == 1 else self.guest
 
-    def run(self, logs: Path, stop: threading.Event) -> list[Result]:
+    def run(self, logs: Path, stop: threading.Event, tries: int = 3) -> list[Result]:
         out = logs / self.guest
         stems = {name: out / name.replace("/", "-") for name in self.files}
         for stem in stems.values():
@@ -107,6 +107,9 @@ class GuestJob:
             options = guest.Options(self.guest, timeout_s=TIMEOUT_S[self.tier])
             guest.run(argv, options, out=out, env={"DCLAB_TIER": self.tier}, stop=stop)
         except LabError as error:
+            if isinstance(error, guest.EmulatorError) and tries > 1:
+                print(f"{error}\nStarting {self.name} again.", file=sys.stderr)
+                return self.run(logs, stop, tries - 1)
             faults.append(Result(self.name, verdict.Tally(failed=1), str(error)))
         results = []
         for name, stem in stems.items():
