@@ -64,8 +64,7 @@ static inline bool dctcp_queue_shows(u32 min_us, u32 rtt_us)
 /* Has the queue that made the RTT @marked_us shrunk to under a third? */
 static inline bool dctcp_queue_drained(u32 min_us, u32 marked_us, u32 rtt_us)
 {
-	return dctcp_queue_shows(min_us, marked_us) &&
-	       rtt_us < min_us + (marked_us - min_us) / 3;
+	return marked_us > min_us && rtt_us < min_us + (marked_us - min_us) / 3;
 }
 
 /* A crowd hears its marks a whole gap late, and the gap can be many times the

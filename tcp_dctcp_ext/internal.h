@@ -48,9 +48,9 @@ struct dctcp_ext {
 	u8 timed_out;		/* there was a timeout since the last ACK */
 
 	/* straggler.c */
-	u32 marked_rtt_us;	/* at a crowd's last mark; 0 after a loss */
+	u32 marked_rtt_us;	/* RTT at a crowd's last mark, or 0 */
 	u32 reno_cwnd;		/* what cwnd would be without haste, or 0 */
-	u8 marked_windows;	/* how many in a row */
+	u8 window_marked;	/* the last whole window had marks */
 
 	/* pacing.c */
 	u16 burst_segs;		/* what we set sk_gso_max_segs to, or 0 */

@@ -10,8 +10,6 @@
  */
 #include "internal.h"
 
-/* Marks in this many windows in a row show a crowd, and not a passing burst. */
-#define DCTCP_CROWD_WINDOWS	2
 /* Up to this window, a packet more each round trip is fast enough. */
 #define DCTCP_SMALL_CWND	2
 
@@ -49,10 +47,7 @@ void dctcp_straggler_end_window(struct sock *sk)
 {
 	struct dctcp_ext *ca = inet_csk_ca(sk);
 
-	if (ca->bytes_marked)
-		ca->marked_windows += ca->marked_windows < DCTCP_CROWD_WINDOWS;
-	else
-		ca->marked_windows = 0;
+	ca->window_marked = !!ca->bytes_marked;
 
 	/* A flow that goes on sending comes to own what it took early. */
 	if (ca->reno_cwnd && ++ca->reno_cwnd > tcp_snd_cwnd(tcp_sk(sk)))
@@ -65,8 +60,13 @@ void dctcp_straggler_acked(struct sock *sk)
 	struct dctcp_ext *ca = inet_csk_ca(sk);
 	struct tcp_sock *tp = tcp_sk(sk);
 
-	if (ca->ece && ca->marked_windows == DCTCP_CROWD_WINDOWS)
-		ca->marked_rtt_us = tp->rack.rtt_us;
+	/* Marks in two windows running show a crowd, not a passing burst. */
+	if (ca->ece && ca->window_marked) {
+		u32 rtt_us = tp->rack.rtt_us;
+
+		ca->marked_rtt_us =
+			dctcp_queue_shows(tcp_min_rtt(tp), rtt_us) ? rtt_us : 0;
+	}
 	if (!ca->reno_cwnd || tp->snd_una != tp->write_seq)
 		return;
 

@@ -207,11 +207,13 @@ class Classic(Seeded):
 
 
 class Drained(Seeded):
-    def test_a_queue_that_was_clear_to_see_is_under_a_third(self):
+    def test_a_queue_shows_above_a_quarter_and_drains_to_a_third(self):
         for _ in range(TRIALS):
             least, marked, now = (self.number(1, U32_MAX) for _ in range(3))
             queue = marked - least
-            drained = queue > least // 4 and now - least < queue // 3
+            shows = lib.dctcp_queue_shows(least, marked) & 1
+            self.assertEqual(shows, queue > least // 4, (least, marked))
+            drained = queue > 0 and now - least < queue // 3
             got = lib.dctcp_queue_drained(least, marked, now) & 1
             self.assertEqual(got, drained, (least, marked, now))
 

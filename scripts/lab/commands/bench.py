@@ -6,7 +6,7 @@
   random     incast on links drawn at random
   long       long flows: a crowd, two flows, a late joiner, beside dctcp
 
-The whole takes about half an hour of CPU time.  For a first look:
+The whole takes about 20 minutes of CPU time.  For a first look:
 
     dclab bench --parts grid --only "32 KB" --seeds 1 --stacks ours,dctcp_tuned
 """

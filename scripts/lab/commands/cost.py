@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Count the instructions that ours and in-tree dctcp over red take.
 
-Runs Debian's 6.12 image under QEMU's -icount, for a few minutes.
+Runs Debian's 6.12 image under QEMU's -icount, for about seven CPU-minutes.
 """
 
 import argparse
