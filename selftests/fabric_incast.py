@@ -32,7 +32,7 @@ def test_incast__15_to_1_across_k_4():
 
 
 def test_incast__collapses_stock_tcp():
-    ktap.le(goodput_mbps(4, "cubic", rounds=5), 440, "goodput in Mbit/s")
+    ktap.le(goodput_mbps(4, "cubic", rounds=60), 440, "goodput in Mbit/s")
 
 
 if __name__ == "__main__":
