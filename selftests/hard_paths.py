@@ -71,8 +71,8 @@ def goodput(path, sender_stack, receiver_stack, stall_acks):
 @ktap.variants(
     wide_area_jitter=(Path(WIDE_AREA, 2, jitter_us=2000), False),
     wide_area_data_stalls=(Path(WIDE_AREA, 2, spike_every_s=0.1), False),
-    racks_data_stalls=(Path(RACKS, 0.1, spike_every_s=0.025), False),
-    racks_ack_stalls=(Path(RACKS, 0.1, spike_every_s=0.025), True),
+    racks_data_stalls=(Path(RACKS, 0.3, spike_every_s=0.025), False),
+    racks_ack_stalls=(Path(RACKS, 0.3, spike_every_s=0.025), True),
 )
 def test_goodput__within_3pct_of_in_tree_dctcp(case):
     need_guest()
