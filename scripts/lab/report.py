@@ -31,13 +31,15 @@ _COLOURS = {
 }
 
 
-def add_out_argument(parser: argparse.ArgumentParser) -> None:
+def add_out_argument(
+    parser: argparse.ArgumentParser, what: str = "where the JSON and the plots go"
+) -> None:
     parser.add_argument(
         "--out",
         type=Path,
         default=Path("out"),
         metavar="DIR",
-        help="where the JSON and the plots go (default: out)",
+        help=f"{what} (default: out)",
     )
 
 

@@ -6,9 +6,8 @@ output folder.  With no command, it gives a shell, in real time.
 """
 
 import argparse
-from pathlib import Path
 
-from lab import guest, kernels, units
+from lab import guest, kernels, report, units
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--guest", choices=kernels.NAMES, default=defaults.guest, help="default: uml")
     add("--hz", type=int, choices=kernels.HZ_CHOICES, help="build UML with this tick")
-    add("--out", type=Path, default=Path("out"), metavar="DIR", help="default: out")
+    report.add_out_argument(parser, "the one folder whose files outlive the guest")
     add(
         "--memory",
         type=units.count(128, 1 << 20),

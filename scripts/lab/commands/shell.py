@@ -20,13 +20,12 @@ import signal
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 from dclib import topo
 from dclib.fabric import Fabric
 from dclib.netns import CommandError
 from dclib.stacks import STACKS
-from lab import ROOT, deps, fabrics, guest, units
+from lab import ROOT, deps, fabrics, guest, report, units
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,13 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "(default: ours)",
     )
     fabrics.add_port_arguments(parser, buffer="32kb", k="9kb")
-    parser.add_argument(
-        "--out",
-        type=Path,
-        default=Path("out"),
-        metavar="DIR",
-        help="the one folder whose files outlive the guest (default: out)",
-    )
+    report.add_out_argument(parser, "the one folder whose files outlive the guest")
     # With nargs="*", argparse refuses options between SPEC and the command.
     parser.add_argument("command", nargs="+", default=[]).required = False
     parser.usage = "%(prog)s [OPTION ...] SPEC [-- COMMAND ...]"

@@ -8,9 +8,8 @@ failed.  Each job's output is kept under out/test.
 import argparse
 import threading
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from pathlib import Path
 
-from lab import LabError, deps, guest, progress, suite, verdict
+from lab import LabError, deps, guest, progress, report, suite, verdict
 
 NEEDS = (
     "archive",
@@ -33,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--tier", action="append", choices=suite.TIERS, help="default: test; repeatable"
     )
     add("--list", action="store_true", help="name the jobs and run nothing")
-    add("--out", type=Path, default=Path("out"), metavar="DIR", help="default: out")
+    report.add_out_argument(parser, "where the logs go, under test/")
 
 
 def _prepare(jobs: list[suite.Job]) -> None:
