@@ -36,11 +36,21 @@ FAST_TRACES = (
     "if (__kernel_text_address(addr))",
     "if ((unsigned long)sp == bp + sizeof(long) && __kernel_text_address(addr))",
 )
+# 6.12 keeps 2696 bytes of a process's registers, and the host takes them back
+# only at their full size.  With AMX that is more, though the rest is never used.
+PAD_REGISTERS = (
+    "arch/x86/um/os-Linux/registers.c",
+    "\t\tif (ptrace(PTRACE_SETREGSET,",
+    "\t\tstatic char padded[1 << 16];\n"
+    "\t\tiov.iov_base = __builtin_memcpy(padded, fp_regs, iov.iov_len);\n"
+    "\t\tiov.iov_len = sizeof(padded);\n"
+    "\t\tif (ptrace(PTRACE_SETREGSET,",
+)
 
 # HZ=1000 is the best case for the stock timers, which are the baseline.
 # HZ=100 is the worst case for fine_rto, so the guest that only tests has it.
 UML = {
-    "uml": Recipe("6.12", archive.STABLE, ("uml",), 1000, (CHOOSE_HZ,)),
+    "uml": Recipe("6.12", archive.STABLE, ("uml",), 1000, (CHOOSE_HZ, PAD_REGISTERS)),
     "sanitize": Recipe(
         "7.3", archive.BACKPORTS, ("uml", "sanitize"), 100, (CHOOSE_HZ, FAST_TRACES)
     ),
@@ -64,6 +74,8 @@ DRIVERS = """
     net/netfilter/nfnetlink net/netfilter/nft_chain_nat net/netfilter/nft_counter
     net/netfilter/nft_ct net/netfilter/nft_masq net/netfilter/nft_nat
     net/ipv?/netfilter/nf_defrag_*
+    drivers/nvme/**/nvme-* drivers/nvme/target/nvmet drivers/nvme/target/nvmet-tcp
+    block/t10-pi fs/configfs/*
     lib/*crc* crypto/crc*
 """
 NAMES = (*UML, *QEMU)
@@ -123,8 +135,6 @@ def source(name: str = "uml") -> Path:
                 cwd=path,
             )
         shutil.rmtree(path / "usr/src")
-        for file, old, new in recipe.edits:
-            (path / file).write_text((path / file).read_text().replace(old, new))
 
     return cache.entry(package, fetch)
 
@@ -142,6 +152,10 @@ def _build_uml(name: str, hz: int | None) -> Kernel:
 
     def build(path: Path) -> None:
         deps.need("compiler", "kernel")
+        with cache.lock(tree.name):
+            for file, old, new in recipe.edits:
+                if new not in (before := (tree / file).read_text()):
+                    (tree / file).write_text(before.replace(old, new))
         make = ["make", f"-j{JOBS}", "-C", str(tree), f"O={path}", "ARCH=um"]
         (path / "wanted.config").write_text(config)
         with progress.step(f"building Linux {version} for '{name}', once") as step:
@@ -153,7 +167,8 @@ def _build_uml(name: str, hz: int | None) -> Kernel:
                 raise LabError(f"Linux {version} refused {' '.join(sorted(lost))}")
             progress.call([*make, "linux", "modules"], env=make_env(), counting=step)
 
-    home = cache.entry(f"{name}-{version}-{cache.digest(config)}", build, resume=True)
+    key = cache.digest(config, repr(recipe.edits))
+    home = cache.entry(f"{name}-{version}-{key}", build, resume=True)
     release = (home / "include/config/kernel.release").read_text().strip()
     return Kernel(name, release, home, home / "linux", home)
 
