@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Quantities on the command line, as argparse types, and back as text."""
 
+import itertools
 from argparse import ArgumentTypeError
 from collections.abc import Callable
 from typing import TypeVar
@@ -8,6 +9,8 @@ from typing import TypeVar
 import quantities
 
 T = TypeVar("T")
+
+MOST_SEEDS = 10_000
 
 
 def _parsed(parse: Callable[[str], T], text: str) -> T:
@@ -58,6 +61,27 @@ def one_of(*names: str) -> Callable[[str], str]:
 def list_of(parse: Callable[[str], T]) -> Callable[[str], list[T]]:
     """Values between commas, each kept once."""
     return lambda text: list(dict.fromkeys(parse(w.strip()) for w in text.split(",")))
+
+
+def seeds(text: str) -> list[int]:
+    """Numbers and ranges between commas, as in 0-49,300."""
+    found: list[int] = []
+    for span in text.split(","):
+        first, dash, last = span.partition("-")
+        least, most = map(count(0, 2**32), (first, last if dash else first))
+        if least > most:
+            raise ArgumentTypeError(f"the range '{span}' runs backwards")
+        if len(found) + most - least >= MOST_SEEDS:
+            raise ArgumentTypeError(f"'{text}' is more than {MOST_SEEDS} seeds")
+        found += range(least, most + 1)
+    return list(dict.fromkeys(found))
+
+
+def show_seeds(numbers: list[int]) -> str:
+    """The reverse of seeds()."""
+    runs = itertools.groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
+    spans = ([number for _, number in run] for _, run in runs)
+    return ",".join(f"{s[0]}-{s[-1]}" if s[1:] else str(s[0]) for s in spans)
 
 
 def show_rate(bits: float) -> str:

@@ -25,7 +25,7 @@ from dataclasses import dataclass, field
 from ipaddress import IPv4Address
 from typing import Any
 
-from dclib.net import routing
+from dclib.net import card, routing
 from dclib.net.netns import Netns
 from dclib.net.port import Port, Queue, bucket, queue_stats
 from dclib.net.routing import RoutingError
@@ -87,6 +87,9 @@ class Switch(Node):
 class Host(Node):
     switch: Switch
     dev: str = "eth0"
+    route_index: int = _FIRST_INDEX  # of the device that its routes lead to
+    # Undoes whatever of the host's set-up would outlast its namespace.
+    setup: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
 
 
 def _splice(source: Device, sink: Device) -> str:
@@ -104,6 +107,8 @@ class Fabric:
     seed fixes that jitter and the switches' ECMP hashes. With named=True a
     namespace's name is its address. Routing daemons probe each link every
     keepalive_ms, or as often as a lossless port drains if that takes longer.
+    With cards=True hosts send in TSO bursts, and the first one, which is the
+    receiver in a star, has interrupt coalescing and GRO.
     """
 
     def __init__(
@@ -118,6 +123,7 @@ class Fabric:
         seed: int = 1,
         named: bool = False,
         keepalive_ms: int = 10,
+        cards: bool = False,
     ) -> None:
         self.topology = topology
         self.port = port or Port()
@@ -125,6 +131,9 @@ class Fabric:
         self.hosts: list[Host] = []
         self.switches: list[Switch] = []
         self._tso = tso
+        self._cards = cards
+        self._jitter_seeds: dict[Host, int] = {}
+        self._host_ends: dict[Host, Device] = {}
         self._host_rate = host_rate or self.port.rate
         self._jitter_ns = round(jitter_us * 1000)
         self._random = random.Random(seed)
@@ -170,11 +179,34 @@ class Fabric:
     def route_options(self, options: str, hosts: Iterable[Host] | None = None) -> None:
         """Replace the options of the hosts' routes, as "rto_min 1ms quickack 1".
 
-        congctl and initcwnd are understood too.
+        congctl, initcwnd and advmss are understood too.
         """
         for host in self.hosts if hosts is None else hosts:
             for gateway in self._addresses(host.switch):
-                host.rtnl.set_default_route(_FIRST_INDEX, gateway, options)
+                host.rtnl.set_default_route(host.route_index, gateway, options)
+
+    def set_path(self, host: Host, *, extra_rtt_us: float = 0, loss: float = 0) -> None:
+        """Lengthen the host's cable, and lose this share of what the host sends."""
+        delay_ns = round((self.port.delay_us + extra_rtt_us / 2) * 1000)
+        self._cables.add_delay(
+            self._ends[self.port_to(host)].index,
+            delay_ns,
+            self._jitter_ns,
+            self._host_rate,
+            self._jitter_seeds[host],
+            loss=loss,
+        )
+        slot_ns = card.INTERRUPT_US * 1000 * self._coalesces(host)
+        self._cables.add_delay(self._host_ends[host].index, delay_ns, slot_ns=slot_ns)
+
+    def hide_speed(self, host: Host) -> None:
+        """Route the host by a device with no speed. Do so before applying a stack."""
+        front = Device(host.ns, "virt0", _FIRST_INDEX + 1)
+        card.hide_speed(Device(host.ns, host.dev, _FIRST_INDEX), front, self.port.mtu)
+        host.route_index = front.index
+        for addr in self._addresses(host):
+            host.rtnl.add_address(front.index, addr)
+        self.route_options("", [host])
 
     @contextlib.contextmanager
     def failure(
@@ -228,7 +260,7 @@ class Fabric:
         delay_ns = round(self.port.delay_us * 1000)
         for port in ports:
             if silent:
-                self._cables.add_delay(self._ends[port].index, delay_ns, cut=not up)
+                self._cables.add_delay(self._ends[port].index, delay_ns, loss=not up)
                 (self._cut.discard if up else self._cut.add)(port)
             else:
                 port.switch.rtnl.set_link(port.index, up=up)
@@ -253,6 +285,9 @@ class Fabric:
     def link_events(self) -> socket.socket:
         """A socket that becomes readable when any link goes down or comes up."""
         return self._cables.link_events()
+
+    def _coalesces(self, host: Host) -> bool:
+        return self._cards and host is self.hosts[0]
 
     def _addresses(self, node: Node) -> list[Address]:
         addr = IPv4Address(node.addr)
@@ -317,7 +352,8 @@ class Fabric:
         number = len(self._cable_ends)
         end = Device(self._cable_ns, f"c{number}", _FIRST_CABLE_INDEX + number)
         self._cable_ends.append(end)
-        self._cables.add_veth(end, Device(node.ns, dev, index), peer_gso=gso)
+        device = Device(node.ns, dev, index)
+        self._cables.add_veth(end, device, peer_gso=gso, mtu=self.port.mtu)
         node.rtnl.set_link(index, up=True)
         return end
 
@@ -331,25 +367,26 @@ class Fabric:
         port = SwitchPort(switch, f"swp{number}", _FIRST_INDEX + number)
         switch.ports[far.addr] = port
         end = self._ends[port] = self._plug(switch, port.dev, port.index)
-        delay_ns = round(self.port.delay_us * 1000)
-        if isinstance(far, Host):
-            seed = self._random.getrandbits(64)
-            rate = self._host_rate
-            self._cables.add_delay(end.index, delay_ns, self._jitter_ns, rate, seed)
-        else:
-            self._cables.add_delay(end.index, delay_ns)
+        if not isinstance(far, Host):
+            self._cables.add_delay(end.index, round(self.port.delay_us * 1000))
         return port
 
     def _add_host(self, host: Host) -> None:
         self.hosts.append(host)
+        self._cleanup.enter_context(host.setup)
         self._add_port(host.switch, host)
         end = self._plug(host, host.dev, _FIRST_INDEX, gso=self._tso)
-        self._cables.add_delay(end.index, round(self.port.delay_us * 1000))
+        self._host_ends[host] = end
+        self._jitter_seeds[host] = self._random.getrandbits(64)
+        self.set_path(host)
+        if self._coalesces(host):
+            card.enable_gro(Device(host.ns, host.dev, _FIRST_INDEX), end)
         rate = self._host_rate
         if commands := self.port.host_commands(host.dev, rate):
             host.ns.batch("tc", commands)
         else:
-            host.rtnl.add_line_rate(_FIRST_INDEX, rate, bucket(rate))
+            burst, turn = bucket(rate, self.port.mtu), card.TSO_BYTES * self._cards
+            host.rtnl.add_line_rate(_FIRST_INDEX, rate, burst, turn)
         for addr in self._addresses(host):
             host.rtnl.add_address(_FIRST_INDEX, addr)
         self.route_options("", [host])

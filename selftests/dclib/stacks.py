@@ -15,6 +15,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from dclib import dctcpctl
 from dclib.fabric import Fabric, Host, Queue
 from dclib.net import Unavailable
 
@@ -23,6 +24,7 @@ from dclib.net import Unavailable
 TUNING = "rto_min 1ms quickack 1"
 
 _TCP_CONGESTION = 13
+_DEFAULT = "net.ipv4.tcp_congestion_control"
 _ALLOWED = Path("/proc/sys/net/ipv4/tcp_allowed_congestion_control")
 
 
@@ -52,6 +54,7 @@ class Stack:
     credit: bool = False  # rx_credit is on, and told the rate of the ports
     # What the first host runs instead. It is the receiver in a star.
     receiver: Stack | None = None
+    told_mbit: int | None = None  # what credit is told instead; 0 for nothing
 
     @property
     def ours(self) -> bool:
@@ -59,28 +62,50 @@ class Stack:
         return self.congestion.endswith(("_ext", "_fine"))
 
     def with_sysctls(self, sysctls: Mapping[str, object]) -> Stack:
+        """If only the receiver has our modules, only it gets the settings."""
+        if self.receiver and not self.ours:
+            receiver = self.receiver.with_sysctls(sysctls)
+            return dataclasses.replace(self, receiver=receiver)
         return dataclasses.replace(self, sysctls={**self.sysctls, **sysctls})
 
+    def told(self, mbit: int) -> Stack:
+        """The same with credit told this rate, or with 0 none."""
+        receiver = self.receiver and self.receiver.told(mbit)
+        return dataclasses.replace(self, told_mbit=mbit, receiver=receiver)
+
     def apply(self, fabric: Fabric, hosts: Iterable[Host] | None = None) -> None:
-        """Set up these hosts, or all. Do so before they listen or connect."""
+        """Set up these hosts, or all. Do so before they listen or connect.
+
+        If dctcpctl is installed, the first host gets credit through it. The
+        others get a default algorithm and sysctls, which starts no process.
+        """
         chosen = fabric.hosts if hosts is None else list(hosts)
-        if self.receiver and fabric.hosts[0] in chosen:
-            self.receiver.apply(fabric, fabric.hosts[:1])
-            chosen = [host for host in chosen if host is not fabric.hosts[0]]
-        credit = {
-            "net.rx_credit.rate_mbit": max(round(fabric.port.rate / 1e6), 1),
-            "net.rx_credit.enabled": 1,
-        }
-        settings = {
-            "net.ipv4.tcp_congestion_control": self.congestion,
-            "net.ipv4.tcp_no_metrics_save": 1,
-            **(credit if self.credit else {}),
-            **self.sysctls,
-        }
+        first = fabric.hosts[0]
+        if self.receiver and first in chosen:
+            self.receiver.apply(fabric, [first])
+            chosen = [host for host in chosen if host is not first]
+        mbit = self.told_mbit
+        if mbit is None:
+            mbit = max(round(fabric.port.rate / 1e6), 1)
         with _allowed(self.congestion):
             for host in chosen:
-                host.ns.sysctl(settings)
+                host.setup.close()
+                host.ns.sysctl(self._select(host, mbit, by_prefix=host is first))
+                host.ns.sysctl({"net.ipv4.tcp_no_metrics_save": 1, **self.sysctls})
         fabric.route_options(self.route_options, chosen)
+
+    def _select(self, host: Host, mbit: int, *, by_prefix: bool) -> dict[str, object]:
+        """Run dctcpctl if it is to choose the algorithm; return the sysctls to set."""
+        if not self.credit:
+            return {_DEFAULT: self.congestion}
+        if by_prefix and dctcpctl.installed():
+            host.setup.enter_context(dctcpctl.credit(host.ns, self.congestion, mbit))
+            return {_DEFAULT: "cubic"}
+        return {
+            _DEFAULT: self.congestion,
+            "net.rx_credit.rate_mbit": mbit,
+            "net.rx_credit.enabled": 1,
+        }
 
 
 def _ext(summary: str, sysctls: Mapping[str, object]) -> Stack:

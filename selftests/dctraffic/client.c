@@ -299,6 +299,7 @@ void conn_close(struct conn *c)
 	while (unread)
 		unread -= conn_read(c, unread);
 	nr_ecn_conns += add_counters(c->fd, receiver);
+	reset_on_close(c->fd);
 	close(c->fd);
 	c->fd = -1;
 }
@@ -406,8 +407,10 @@ void client_finish(void)
 			conn_close(c);
 	for (int i = 0; i < NR_COUNTERS; i++)
 		receiver[i] -= receiver_mark[i];
-	for (struct server *s = servers; s; s = s->next)
+	for (struct server *s = servers; s; s = s->next) {
 		control_report(s);
+		reset_on_close(s->control_fd);
+	}
 }
 
 static void print_algorithms(void)

@@ -130,6 +130,7 @@ void net_init(void);
 void netns_enter(const char *name);
 struct addrinfo *resolve(const char *host, int flags);
 void set_option(int fd, int level, int name, int value);
+void reset_on_close(int fd);
 int tcp_socket(int family, int flags);
 void bind_port(int fd, int family, u64 port);
 void watch(int op, int fd, u32 events, void *data);

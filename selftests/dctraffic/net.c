@@ -88,19 +88,25 @@ static void set_congestion(int fd, const char *name)
 }
 
 /*
- * Return -1 if the kernel lacks @family. Closing the socket resets it: a
- * thousand FINs at once would be an incast of their own, and a stopped flow
+ * A thousand FINs at once would be an incast of their own, and a stopped flow
  * must not go on to drain its send buffer.
  */
-int tcp_socket(int family, int flags)
+void reset_on_close(int fd)
 {
 	struct linger reset = { .l_onoff = 1 };
+
+	if (setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)))
+		error(1, errno, "cannot set SO_LINGER");
+}
+
+/* Return -1 if the kernel lacks @family. */
+int tcp_socket(int family, int flags)
+{
 	int fd = socket(family, SOCK_STREAM | flags, 0);
 
 	if (fd < 0 && errno == EAFNOSUPPORT)
 		return -1;
-	if (fd < 0 ||
-	    setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)))
+	if (fd < 0)
 		error(1, errno, "cannot open a socket");
 	set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
 	if (opt.congestion)

@@ -262,6 +262,7 @@ static void listen_in(const char *netns)
 			continue;
 		if (fd < 0)
 			error(1, errno, "cannot listen on %s", opt.bind);
+		reset_on_close(fd);
 		set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
 		if (ai->ai_family == AF_INET6)
 			set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1);

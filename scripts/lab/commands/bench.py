@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Measure dctcp_ext beside stock TCP, and say which targets it meets.
 
-The whole takes about 15 minutes on two cores.  For a first look:
+The whole takes about 45 minutes on two cores.  For a first look:
 
     dclab bench --parts grid --only "32 KB" --seeds 1 --stacks dctcp_ext,dctcp_tuned
 
@@ -25,7 +25,7 @@ from lab.measure.benchmark.targets import Verdict
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "parts:\n" + "\n".join(
-        f"  {name:13} {(part.__doc__ or '').splitlines()[0]}"
+        f"  {name:19} {(part.__doc__ or '').splitlines()[0]}"
         for name, part in PARTS.items()
     )
     add = parser.add_argument
@@ -64,6 +64,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="which random links (default: %(default)s)",
     )
     add(
+        "--mixes",
+        type=units.seeds,
+        default="0-9",
+        metavar="SEEDS",
+        help="which random mixes (default: %(default)s)",
+    )
+    add(
         "--baselines-from",
         "--peers-from",
         type=Path,
@@ -98,6 +105,7 @@ def _print_verdicts(verdicts: list[Verdict]) -> None:
 def run(args: argparse.Namespace) -> int:
     session = Session(incast.method(args), args.out, args.stacks, args.only)
     session.data["draw"] = {"count": args.links, "seed": args.draw}
+    session.data["mix_seeds"] = units.show_seeds(args.mixes)
     for path in args.baselines_from:
         session.reuse(path)
     print(f"{report.CAVEAT}\nIncast: {session.how}")

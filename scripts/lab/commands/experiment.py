@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Repeat an experiment of the DCTCP paper; compare fabrics, roll-outs or memcached.
+"""Repeat an experiment of the DCTCP paper; compare fabrics, roll-outs or programs.
 
 Each runs dctcp_ext beside the tuned baselines, prints a table, and writes
-NAME.json and, but for roll-out, NAME.png.  With the default settings each takes
-minutes at most.
+NAME.json and, but for roll-out, redis and nginx, NAME.png.  With the default
+settings each takes minutes at most.
 """
 
 import argparse
@@ -16,11 +16,13 @@ from lab.measure.experiments import (
     failover,
     lossless,
     memcached,
+    nginx,
     parking_lot,
     pause_storm,
     permutation,
     qcn,
     queue,
+    redis,
     roll_out,
     short_requests,
     web_search,
@@ -37,6 +39,8 @@ EXPERIMENTS = {
     "failover": failover,
     "roll-out": roll_out,
     "memcached": memcached,
+    "redis": redis,
+    "nginx": nginx,
     "lossless": lossless,
     "parking-lot": parking_lot,
     "pause-storm": pause_storm,

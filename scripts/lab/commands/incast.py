@@ -137,7 +137,7 @@ def run(args: argparse.Namespace) -> int:
     link = parse_link(args)
     how = incast.method(args)
     report.prepare(args.out)
-    incast.check(how)
+    incast.check(how.sysctls)
     recommended = None if args.threshold else _recommend(link, args)
     link = dataclasses.replace(link, threshold=args.threshold or recommended)
 

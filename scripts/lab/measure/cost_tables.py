@@ -44,7 +44,7 @@ CREDIT: dict[str, Job] = {
 }
 
 
-def _off_and_on(part: str, *row: Any) -> list[Job]:
+def off_and_on(part: str, *row: Any) -> list[Job]:
     return [(part, f"dctcp_ext{credit}", *row) for credit in ("", WITH_CREDIT)]
 
 
@@ -56,7 +56,7 @@ def jobs(part: str) -> list[Job]:
     if part == "idle":
         return [IDLE]
     if part == "credit":
-        return [job for row in CREDIT.values() for job in _off_and_on(*row)]
+        return [job for row in CREDIT.values() for job in off_and_on(*row)]
     rows = COMPARISONS[part].values()
     return [(part, algorithm, *row) for row in rows for algorithm in ALGORITHMS]
 
@@ -82,7 +82,7 @@ def table(part: str, data: Json) -> Table:
         return Table(["Queue", "prio under tbf", "pfc", "Ratio"], rows)
     if part == "credit":
         for label, row in CREDIT.items():
-            off, on = (results[job]["instructions"] for job in _off_and_on(*row))
+            off, on = (results[job]["instructions"] for job in off_and_on(*row))
             rows.append([label, off, on, f"{on / off:.3f}"])
         return Table(["Case", "Off", "On", "Ratio"], rows)
     header = ["Case", *ALGORITHMS, "Ratio"]
@@ -98,4 +98,9 @@ def table(part: str, data: Json) -> Table:
     return Table(header, rows)
 
 
-TABLES = {f"cost-{part}": functools.partial(table, part) for part in TITLES}
+# The manual takes credit's table from the benchmark, which has its targets.
+TABLES = {
+    f"cost-{part}": functools.partial(table, part)
+    for part in TITLES
+    if part != "credit"
+}

@@ -35,7 +35,8 @@ def stack_key(name: str) -> str:
 def stack_of(job: Mapping[str, Any]) -> Stack:
     """The job's "stack", with its "sysctls" unless that is a stock one."""
     stack = STACKS[job["stack"]]
-    return stack.with_sysctls(job.get("sysctls", {})) if stack.ours else stack
+    changed = stack.ours or stack.receiver
+    return stack.with_sysctls(job.get("sysctls", {})) if changed else stack
 
 
 def parse(spec: str) -> topo.Topology:

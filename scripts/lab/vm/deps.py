@@ -24,6 +24,8 @@ NEEDS = {
     "shell": "iperf3 iputils-ping tcpdump traceroute",
     "bgp": "bird2",
     "memcached": "memcached",
+    "redis": "nutcracker redis-server",
+    "nginx": "curl nginx",
     "roce": "ibverbs-providers python3-pyverbs",
     "dissect": "python3-scapy tshark",
     "lint": "mypy perl shellcheck sparse",

@@ -54,6 +54,16 @@ def _mount(source: bytes, target: Path, flags: int) -> None:
     _call("mount", source, bytes(target), None, ctypes.c_ulong(flags), None)
 
 
+@contextlib.contextmanager
+def mounted(kind: str, folder: Path) -> Iterator[None]:
+    """Meanwhile have a file system of the kernel's own, such as cgroup2, there."""
+    _call("mount", b"none", bytes(folder), kind.encode(), ctypes.c_ulong(0), None)
+    try:
+        yield
+    finally:
+        _call("umount2", bytes(folder), _MNT_DETACH)
+
+
 def _prepare_run_dir() -> None:
     """Make RUN_DIR a shared mount point, or "ip netns add" would cover it."""
     RUN_DIR.mkdir(parents=True, exist_ok=True)

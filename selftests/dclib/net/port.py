@@ -11,6 +11,7 @@ from typing import Any
 from dclib.net import Unavailable
 
 FRAME = 1514  # bytes in a full-sized packet, as a qdisc counts them
+MTU = 1500
 
 # A token bucket must hold what accrues while its timer is late, or it falls
 # short of its rate. In virtual time a timer is under 2 us late.
@@ -49,9 +50,9 @@ def need_plugin(kind: str = "dcmark") -> None:
         raise Unavailable(f"tc has no plugin for {kind}: install it, or set TC_LIB_DIR")
 
 
-def bucket(rate: int) -> int:
+def bucket(rate: int, mtu: int = MTU) -> int:
     """The least burst, in bytes, with which tbf holds this rate."""
-    return FRAME + math.ceil(rate / 8 * _TIMER_SLACK_S)
+    return FRAME - MTU + mtu + math.ceil(rate / 8 * _TIMER_SLACK_S)
 
 
 def queue_stats(qdiscs: list[dict[str, Any]], dev: str) -> dict[str, Any]:
@@ -75,6 +76,7 @@ class Port:
     options: str = ""  # more words for the qdisc, such as dcmark's pool
     # With PFC, buffer is what a switch holds for a neighbour before pausing it.
     lossless: bool = False
+    mtu: int = MTU
 
     def tc_commands(self, dev: str, *, control: bool = False) -> list[str]:
         """With control, keep-alives pass the queue. A lossless one never drops them."""
@@ -100,7 +102,7 @@ class Port:
         top = f"qdisc replace dev {dev} {where} handle 1:"
         if self.queue == Queue.DCMARK:
             return [f"{top} {self._queue()} rate {self.rate}bit {self.options}"]
-        burst = bucket(self.rate)
+        burst = bucket(self.rate, self.mtu)
         return [
             f"{top} tbf rate {self.rate}bit burst {burst} limit {self.buffer}",
             f"qdisc replace dev {dev} parent 1:1 handle 2: "

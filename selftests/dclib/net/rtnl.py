@@ -18,6 +18,7 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_net
 from typing import Union
 
 from dclib.net.netns import Netns
+from dclib.net.port import MTU
 
 Address = Union[IPv4Address, IPv6Address]
 Network = Union[IPv4Network, IPv6Network]
@@ -30,6 +31,7 @@ _NLM_F_REQUEST, _NLM_F_ACK, _NLM_F_ECHO = 1, 4, 8
 _NLM_F_REPLACE, _NLM_F_CREATE, _NLM_F_DUMP = 0x100, 0x400, 0x300
 NLA_F_NESTED = 0x8000
 _IFF_UP, _IFF_NOARP = 1, 0x80
+_IFLA_MTU = 4
 _TC_H_ROOT = 0xFFFFFFFF
 _HEADER = struct.Struct("IHHII")
 _IFINFOMSG = struct.Struct("4xiII")
@@ -42,7 +44,8 @@ _RTNH_F_DEAD, _RTNH_F_ONLINK = 1, 4
 
 # Without ARP a device sends to its own address. If all have the same one,
 # no neighbour is ever resolved, and a cold start measures TCP alone.
-_MAC = bytes.fromhex("020000000001")
+MAC = "02:00:00:00:00:01"
+_MAC = bytes.fromhex(MAC.replace(":", ""))
 
 _NEVER_FULL = 1 << 20  # packets
 
@@ -83,7 +86,7 @@ def _family(version: int) -> int:
 
 def _metrics(options: str) -> bytes:
     """Pack the TCP options of a route, written as for "ip route"."""
-    lock, initcwnd, rto_min, quickack, cc_algo = 1, 11, 13, 15, 16  # RTAX_*
+    lock, advmss, initcwnd, rto_min, quickack, cc_algo = 1, 8, 11, 13, 15, 16  # RTAX_*
     words = options.split()
     if len(words) % 2:
         raise ValueError(f"the route option {words[-1]} has no value")
@@ -95,6 +98,8 @@ def _metrics(options: str) -> bytes:
             metrics[quickack] = int(value)
         elif name == "initcwnd":
             metrics[initcwnd] = int(value)
+        elif name == "advmss":
+            metrics[advmss] = int(value)
         elif name == "congctl":
             metrics[cc_algo] = value
         else:
@@ -142,14 +147,16 @@ class Rtnl:
     def _put(self, kind: int, body: bytes) -> None:
         self._request(kind, body, _NLM_F_ACK | _NLM_F_CREATE | _NLM_F_REPLACE)
 
-    def add_veth(self, here: Device, peer: Device, *, peer_gso: bool) -> None:
+    def add_veth(
+        self, here: Device, peer: Device, *, peer_gso: bool, mtu: int = MTU
+    ) -> None:
         """Join two namespaces. This end comes up, and sends single segments."""
         address, ifname, linkinfo, net_ns_fd, gso_max_segs = 1, 3, 18, 28, 40  # IFLA_*
         info_kind, info_data, veth_info_peer = 1, 2, 1
 
         def end(device: Device, flags: int, gso: bool) -> bytes:
             message = _IFINFOMSG.pack(device.index, flags, flags)
-            message += pack({ifname: device.name, address: _MAC})
+            message += pack({ifname: device.name, address: _MAC, _IFLA_MTU: mtu})
             return message if gso else message + pack({gso_max_segs: 1})
 
         with peer.ns.path.open("rb", buffering=0) as there:
@@ -237,8 +244,11 @@ class Rtnl:
         message = _TCMSG.pack(index, handle, parent, 0)
         self._put(_RTM_NEWQDISC, message + pack({tca_kind: kind, tca_options: options}))
 
-    def add_line_rate(self, index: int, rate: int, burst: int) -> None:
-        """Send at rate bit/s, taking flows in turn; never drop or mark."""
+    def add_line_rate(self, index: int, rate: int, burst: int, turn: int = 0) -> None:
+        """Send at rate bit/s, taking flows in turn; never drop or mark.
+
+        A flow's turn is one frame, or else `turn` bytes.
+        """
         parms, rate64, tbf_burst = 1, 4, 6  # TCA_TBF_*
         ethernet = 1
         ratespec = struct.pack("xB6xI", ethernet, min(rate // 8, 0xFFFFFFFF))
@@ -250,10 +260,11 @@ class Rtnl:
             }
         )
         self._add_qdisc(index, "tbf", tbf)
-        target_us, limit, ecn, memory_limit = 1, 2, 4, 9  # TCA_FQ_CODEL_*
+        target_us, limit, ecn, quantum, memory_limit = 1, 2, 4, 6, 9  # TCA_FQ_CODEL_*
         flows = pack(
             {target_us: 10**9, limit: _NEVER_FULL, ecn: 0, memory_limit: 1 << 30}
         )
+        flows += pack({quantum: turn}) if turn else b""
         self._add_qdisc(index, "fq_codel", flows, parent=0x10001)
 
     def add_delay(
@@ -264,16 +275,20 @@ class Rtnl:
         rate: int = 0,
         seed: int = 0,
         *,
-        cut: bool = False,
+        loss: float = 0,
+        slot_ns: int = 0,
     ) -> None:
-        """Delay each packet by delay_ns, plus from 0 to jitter_ns; or lose it.
+        """Delay each packet by delay_ns, plus from 0 to jitter_ns; lose a share.
 
-        With a rate in bit/s, packets keep their order and that spacing.
+        With a rate in bit/s, packets keep their order and that spacing. With
+        slot_ns they leave in batches, at least that far apart.
         Kernels before 6.6 ignore the seed.
         """
         netem_rate, rate64, latency64, jitter64, prng_seed = 6, 8, 10, 11, 14
-        netem = struct.pack("4xII12x", _NEVER_FULL, 0xFFFFFFFF * cut) + pack(
+        slot = 12
+        netem = struct.pack("4xII12x", _NEVER_FULL, round(0xFFFFFFFF * loss)) + pack(
             {
+                slot: struct.pack("qq24x", slot_ns, slot_ns),
                 netem_rate: bytes(16),
                 rate64: struct.pack("Q", rate // 8),
                 latency64: struct.pack("q", delay_ns + jitter_ns // 2),

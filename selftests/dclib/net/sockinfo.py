@@ -12,7 +12,7 @@ CA_OPEN, CA_DISORDER, CA_CWR, CA_RECOVERY, CA_LOSS = range(5)
 _TCP_CONGESTION = 13
 _TCP_CC_INFO = 26
 _TCPI_OPT_ECN = 8
-_TCP_INFO = struct.Struct("=BBBxBB2xI12xI48xII16xI")
+_TCP_INFO = struct.Struct("=BBBxBB2xI12xI40xI4xII16xI")
 _DCTCP_INFO = struct.Struct("=4xI8x")
 
 
@@ -26,6 +26,7 @@ class TcpInfo(NamedTuple):
     options: int
     rto_us: int
     unacked: int
+    rtt_us: int
     ssthresh: int
     cwnd: int
     total_retrans: int

@@ -30,6 +30,8 @@ class Link:
     # As with interrupt coalescing, what the receiver sends leaves in batches,
     # from LEAST_BATCH_US to this apart.
     ack_batch_us: float = 0
+    # Hosts send in TSO bursts, and the receiver has interrupt coalescing and GRO.
+    cards: bool = False
 
     @property
     def limit_mbps(self) -> float:
@@ -111,6 +113,7 @@ def star(
         seed=seed,
         tso=tso,
         ipv6=ipv6,
+        cards=link.cards,
     ) as fabric:
         stack.apply(fabric)
         if link.ack_batch_us:

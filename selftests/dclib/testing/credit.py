@@ -4,41 +4,57 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import random
 import selectors
 import socket
+import struct
+import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 
 from dclib.net import sockinfo
 from dclib.net.netns import Netns
+from dclib.net.port import FRAME, bucket
 from dclib.testing import ktap
 from dclib.testing.packet import Flag, Segment
 
 RECEIVER, SENDER = "10.0.0.1", "10.0.0.2"
 DATA = random.Random(0).randbytes(1 << 20)
+MSS = 1448
 _PATIENCE_S = 60
+_STUCK_S = 20
+_HANDSHAKES = 100
+_MAX_RTT_US = 2000
+_RESET = struct.pack("ii", 1, 0)
+_SIOCOUTQNSD = 0x894B
 
 Ends = tuple[socket.socket, socket.socket]
 """The receiver's socket, and the sender's."""
 
 
 class Rack(contextlib.ExitStack):
-    """A receiver and a sender, joined by a veth with no bottleneck.
+    """A receiver and a sender, joined by a slow link whose queue never overflows.
 
-    The receiver is told that the link is slow, so that a few connections have to
-    wait for credit.
+    On so slow a link a few connections have to wait for credit. The receiver is
+    told its rate. In real time it is slower yet at each try of a failing case.
+
+    The sender's own timers are stretched to _STUCK_S, so that waiting for one
+    cannot be taken for a slow machine. `stock_timers` leaves them as they are.
     """
 
-    def __init__(self, rate_mbit: int = 10, *, enabled: bool = True) -> None:
+    def __init__(
+        self, rate_mbit: int = 10, *, enabled: bool = True, stock_timers: bool = False
+    ) -> None:
         super().__init__()
         ktap.need_modules("fine_rto", "rx_credit")
         self.receiver = self.enter_context(Netns("receiver"))
         self.sender = self.enter_context(Netns("sender"))
+        self._rate_mbit = max(rate_mbit // ktap.slowdown(), 1)
+        self._timers = "" if stock_timers else f"rto_min {_STUCK_S}s"
         self.plug("eth0")
-        self.receiver.sysctl(
-            {"net.rx_credit.rate_mbit": rate_mbit, "net.rx_credit.enabled": +enabled}
-        )
+        self.tell(self._rate_mbit)
+        self.receiver.sysctl({"net.rx_credit.enabled": +enabled})
 
     def plug(self, dev: str) -> None:
         veth = f"link add {dev} type veth peer name {dev} netns {self.sender.name}"
@@ -53,14 +69,41 @@ class Rack(contextlib.ExitStack):
                     f"neigh replace {far} dev {dev} lladdr 2:0:0:0:0:{far[-1]}",
                 ],
             )
+        self._dev = dev
+        self.route()
         # TCP takes a round trip of no time at all for a tick.
-        self.sender.batch("tc", [f"qdisc add dev {dev} root netem delay 20us"])
+        delay = f"qdisc add dev {dev} parent 1: netem delay 20us limit 100000"
+        self.sender.batch("tc", [self._shaper(), delay])
 
-    def open(self, ns: Netns, algorithm: str, protocol: int = 0) -> socket.socket:
+    def _shaper(self) -> str:
+        tbf = f"tbf rate {self._rate_mbit}mbit burst {bucket(self._rate_mbit * 10**6)}"
+        return f"qdisc replace dev {self._dev} root handle 1: {tbf} limit 100m"
+
+    def route(self, options: str = "") -> None:
+        """Give the sender's route these options."""
+        route = f"route replace 10.0.0.0/24 dev {self._dev} {self._timers} {options}"
+        self.sender.batch("ip", [route])
+
+    def tell(self, rate_mbit: int) -> None:
+        self.receiver.sysctl({"net.rx_credit.rate_mbit": rate_mbit})
+
+    def speed_up(self, rate_mbit: int = 1000) -> None:
+        """Change the link's rate. The receiver is not told."""
+        self._rate_mbit = rate_mbit
+        self.sender.batch("tc", [self._shaper()])
+
+    def seconds_for(self, size: int) -> float:
+        """The time that the link takes for so many bytes in full segments."""
+        return size * FRAME / MSS * 8e-6 / self._rate_mbit
+
+    def open(
+        self, ns: Netns, algorithm: str | None, protocol: int = 0
+    ) -> socket.socket:
         with ns.enter():
             sock = self.enter_context(socket.socket(proto=protocol))
         sock.settimeout(_PATIENCE_S)
-        sockinfo.set_algorithm(sock, algorithm)
+        if algorithm:
+            sockinfo.set_algorithm(sock, algorithm)
         return sock
 
     def listen(self, algorithm: str = "cubic", protocol: int = 0) -> socket.socket:
@@ -77,33 +120,48 @@ class Rack(contextlib.ExitStack):
         return near, far
 
     def connect(
-        self, count: int, receiver: str = "cubic_fine", sender: str = "cubic"
+        self, count: int, receiver: str | None = "cubic_fine", sender: str = "cubic"
     ) -> list[Ends]:
         with self.listen(sender) as listener:
-            return [
-                self.join(self.open(self.receiver, receiver), listener)
-                for _ in range(count)
-            ]
+            return [self._connect_near(receiver, listener) for _ in range(count)]
+
+    def _connect_near(self, algorithm: str | None, listener: socket.socket) -> Ends:
+        """A busy machine can make a handshake as slow as a path that credit leaves."""
+        for _ in range(_HANDSHAKES):
+            ends = self.join(self.open(self.receiver, algorithm), listener)
+            if ktap.virtual_time() or sockinfo.tcp_info(ends[0]).rtt_us < _MAX_RTT_US:
+                return ends
+            for sock in ends:
+                sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET)
+                sock.close()
+            time.sleep(0.01)
+        raise ktap.Failure(f"no handshake took less than {_MAX_RTT_US} us")
 
     def counters(self) -> dict[str, int]:
         return self.receiver.counters("rx_credit")
 
     def exercised(self, counter: str, least: int = 1) -> None:
-        """Check that a case reached a rule. A slow machine may never have to wait."""
-        if ktap.virtual_time():
-            ktap.ge(self.counters()[counter], least, counter)
+        """Check that a case reached the rule that it is about."""
+        ktap.ge(self.counters()[counter], least, counter)
 
 
 @contextlib.contextmanager
-def promptly() -> Iterator[None]:
-    """In virtual time, check that nobody waits for a persist timer meanwhile.
+def promptly(link_s: float = 0) -> Iterator[None]:
+    """Check that no sender of a Rack waits for its persist timer meanwhile.
 
     No counter shows that timer when it finds a small window, and sends data.
+    `link_s` is the time that the data itself takes.
     """
     start = time.monotonic()
     yield
-    if ktap.virtual_time():
-        ktap.le(time.monotonic() - start, 0.1, "seconds taken")
+    most_s = 0.1 if ktap.virtual_time() else _STUCK_S / 2
+    ktap.le(time.monotonic() - start, link_s + most_s, "seconds taken")
+
+
+def unsent(connections: Iterable[Ends]) -> int:
+    """The bytes that the receiver has written, and TCP has not yet sent."""
+    answers = (fcntl.ioctl(near, _SIOCOUTQNSD, bytes(4)) for near, _ in connections)
+    return sum(int.from_bytes(answer, sys.byteorder) for answer in answers)
 
 
 def ask(connections: Iterable[Ends]) -> None:

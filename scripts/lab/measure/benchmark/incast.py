@@ -114,6 +114,10 @@ def add_method_arguments(parser: argparse.ArgumentParser, seeds: int | None) -> 
         metavar="N",
         help="rounds in a run (default: %(default)s)",
     )
+    add_sysctl_argument(parser)
+
+
+def add_sysctl_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--sysctl",
         type=_sysctl,
@@ -137,10 +141,10 @@ def refusal(sysctls: dict[str, str]) -> str:
         return f"{error.__notes__[0].partition(' in ')[0]}: {error.strerror}"
 
 
-def check(how: Method) -> None:
+def check(sysctls: Mapping[str, str]) -> None:
     """Refuse a bad --sysctl now, rather than when its first stack's turn comes."""
-    if how.sysctls:
-        (why,) = guest.map_jobs(refusal, [dict(how.sysctls)], title="checking --sysctl")
+    if sysctls:
+        (why,) = guest.map_jobs(refusal, [dict(sysctls)], title="checking --sysctl")
         if why:
             raise LabError(why)
 

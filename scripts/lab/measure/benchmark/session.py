@@ -1,15 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """One run of the benchmark: what its parts measure through, and what it keeps."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 from dclib.stacks import STOCK
-from lab import LabError
+from lab import LabError, units
 from lab.measure import report
 from lab.measure.benchmark import incast
 from lab.measure.benchmark.incast import Method, Point, Results
+from lab.measure.mixes import trial
 from lab.measure.report import Json
 from lab.vm import guest
 
@@ -29,6 +30,7 @@ class Session:
         self._stacks = stacks
         self._only = only
         self._incast: Results = {}
+        self._trials = trial.Trials(how.sysctls)
         self._earlier_incast: Results = {}
         self._earlier: dict[tuple[str, str], dict[str, Json]] = {}
 
@@ -47,13 +49,14 @@ class Session:
                     self._earlier.setdefault((key, case), {}).update(stock)
         except (AttributeError, KeyError, TypeError):
             raise LabError(f"{path} does not hold incast results") from None
+        self._trials.reuse(path, earlier.get(trial.KEY, {}))
 
     def _wanted(self, where: object, stacks: Iterable[str]) -> list[str]:
         names = [n for n in stacks if n in self._stacks and self._only in str(where)]
         if names and not self.begun:
             self.begun = True
             report.prepare(self.out)
-            incast.check(self.how)
+            incast.check(self.how.sysctls)
         return names
 
     def incast(
@@ -71,6 +74,12 @@ class Session:
             known[point] |= measured
         self.data["incast"] = incast.to_json(known)
         return {p: {n: known[p][n] for n in stacks if n in known[p]} for p in chosen}
+
+    def mixes(self) -> Iterator[tuple[str, list[trial.Outcome]]]:
+        """Each stack with credit, and how it fares in the mixes of "mix_seeds"."""
+        for stack in self._wanted("mixes", trial.ON_TRIAL):
+            self.data[trial.KEY] = self._trials.records
+            yield stack, self._trials.judge(stack, units.seeds(self.data["mix_seeds"]))
 
     def compare(
         self,

@@ -13,6 +13,7 @@ from lab.measure.report import Json, Table, short_label
 
 # A run is cut off when it has taken this many times as long as the link needs.
 SLOWDOWN_LIMIT = 25
+HELD_PERCENT = 97
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,18 @@ def figures(result: Result) -> Json:
         "retransmitted_percent": 100 * resent / delivered if delivered else None,
         "complete": result["complete"],
     }
+
+
+def each(results: Cases) -> Iterator[tuple[str, str, Json]]:
+    """Each case with each of its stacks, and their figures."""
+    for case, stacks in results.items():
+        for name, found in stacks.items():
+            yield case, name, found
+
+
+def held(mbps: float) -> float:
+    """The least goodput that still bears out this figure of the manual."""
+    return round(mbps * HELD_PERCENT / 100, 1)
 
 
 def table(results: Cases, note: str = "") -> Table:

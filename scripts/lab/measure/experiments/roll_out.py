@@ -10,10 +10,12 @@ import dataclasses
 
 from dclib.fabric import Queue
 from dclib.scenarios.bottleneck import Link, star
-from dclib.stacks import DCTCP_EXT, STACKS, Stack
+from dclib.stacks import DCTCP_EXT, Stack
+from dclib.traffic import Result
 from lab import units
 from lab.measure import experiments, report
 from lab.measure.experiments import Row
+from lab.measure.fabrics import stack_of
 from lab.vm import guest
 
 HOSTS = 10
@@ -27,7 +29,8 @@ CASES: dict[str, tuple[Queue, dict[str, int]]] = {
 }
 # The receiver's stack and whether it gives credit, then the senders' stack and
 # the percentage of them that have it. The others run cubic.
-STATES = (
+State = tuple[str, bool, str, int]
+STATES: tuple[State, ...] = (
     ("cubic", False, "cubic", 100),
     ("dctcp_tuned", False, "dctcp_tuned", 100),
     ("cubic_fine", True, "cubic", 100),
@@ -61,23 +64,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     experiments.add_seed_and_out(parser)
 
 
+def incast(
+    state: State, case: str, rounds: int, seed: int = 1, sysctls: Row | None = None
+) -> Result:
+    """The sysctls are for the hosts that run the modules."""
+    receiver, credit, senders, percent = state
+    queue, options = CASES[case]
+    own, others = (
+        stack_of({"stack": name, "sysctls": sysctls or {}})
+        for name in (receiver, senders)
+    )
+    with star(Link(), Stack("stock", "cubic", queue), HOSTS, seed=seed) as network:
+        others.apply(network.fabric, network.senders[: HOSTS * percent // 100])
+        own = dataclasses.replace(own, credit=credit)
+        own.apply(network.fabric, [network.receiver])
+        return network.incast(
+            senders=SENDERS,
+            block=BLOCK,
+            rounds=rounds,
+            time_limit_us=TIME_LIMIT_US,
+            **options,
+        )
+
+
 def measure(job: Row) -> Row:
     receiver, credit, stack, percent = job["state"]
     figures: Row = {}
-    for case, (queue, options) in CASES.items():
-        stock = Stack("stock", "cubic", queue)
-        with star(Link(), stock, HOSTS, seed=job["seed"]) as network:
-            fabric, changed = network.fabric, network.senders[: HOSTS * percent // 100]
-            STACKS[stack].apply(fabric, changed)
-            own = dataclasses.replace(STACKS[receiver], credit=credit)
-            own.apply(fabric, [network.receiver])
-            run = network.incast(
-                senders=SENDERS,
-                block=BLOCK,
-                rounds=job["rounds"],
-                time_limit_us=TIME_LIMIT_US,
-                **options,
-            )
+    for case in CASES:
+        run = incast(job["state"], case, job["rounds"], job["seed"])
         figures[f"{case}_mbps"] = run["goodput_mbps"]
         figures[f"{case}_resent"] = 100 * run["retransmitted_bytes"] / run["bytes"]
     name = report.short_label(receiver) + ", credit" * credit

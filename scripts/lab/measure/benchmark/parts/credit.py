@@ -29,7 +29,7 @@ WARM = {"warmup_rounds": 1}
 
 class Row(NamedTuple):
     workload: Workload
-    least_mbps: float | None  # None: no less than without credit
+    least_mbps: float  # at least 97% of what the manual has shown
     most_resent_percent: float | None = None
 
 
@@ -37,31 +37,31 @@ ALL_HOSTS = {
     "8 senders": Row(Workload(8), 925, 1),
     "47 senders": Row(Workload(47), 925, 1),
     "100 senders": Row(Workload(100), 925, 1),
-    "400 senders": Row(Workload(400), 900, 1),
-    "1000 senders": Row(Workload(1000), 860, 1),
-    "5000 senders, 5 MB": Row(Workload(5000, block=5 * MB, most_rounds=3), 820, 1),
+    "400 senders": Row(Workload(400), 907, 1),
+    "1000 senders": Row(Workload(1000), 880, 1),
+    "5000 senders, 5 MB": Row(Workload(5000, block=5 * MB, most_rounds=3), 888, 1),
     "200 that vary and think": Row(Workload(200, THINKING), 880, 2),
     "200 unasked": Row(Workload(200, UNASKED), 880, 2),
     "200 unasked, after 3 rounds": Row(
-        Workload(200, UNASKED | {"warmup_rounds": 3}), 880, 2
+        Workload(200, UNASKED | {"warmup_rounds": 3}), 889, 2
     ),
     "200 on new connections": Row(Workload(200, {"reconnect": True}), 850, 2),
     "400 into 600 KB": Row(Workload(400, link=DEEP), 915, 1),
     "64 at 10 Gbit/s": Row(Workload(64, link=FAST, block=4 * MB), 9300, 1),
     "256 at 10 Gbit/s": Row(Workload(256, link=FAST, block=4 * MB), 9100, 1),
-    "1000 at 10 Gbit/s": Row(Workload(1000, link=FAST, block=4 * MB), 8600, 1),
+    "1000 at 10 Gbit/s": Row(Workload(1000, link=FAST, block=4 * MB), 8630, 1),
 }
 RECEIVER_ONLY = {
     "1 stock sender": Row(Workload(1, WARM), 925, 1),
-    "47 stock senders": Row(Workload(47, WARM), 900, 1),
-    "400 stock senders": Row(Workload(400, WARM), 900, 1),
-    "1000 stock senders": Row(Workload(1000, WARM), 850, 1),
-    "200 stock that vary": Row(Workload(200, WARM | VARYING), 800, 5),
-    "200 stock that vary and think": Row(Workload(200, WARM | THINKING), 300),
-    "47 stock, unasked": Row(Workload(47, UNASKED), None),
-    "47 stock, the first round": Row(Workload(47, most_rounds=1), None),
+    "47 stock senders": Row(Workload(47, WARM), 915, 1),
+    "400 stock senders": Row(Workload(400, WARM), 910, 1),
+    "1000 stock senders": Row(Workload(1000, WARM), 899, 1),
+    "200 stock that vary": Row(Workload(200, WARM | VARYING), 892, 5),
+    "200 stock that vary and think": Row(Workload(200, WARM | THINKING), 803),
+    "47 stock, unasked": Row(Workload(47, UNASKED), 43),
+    "47 stock, the first round": Row(Workload(47, most_rounds=1), 912),
 }
-# The stack that is judged comes last, after the one that it adds credit to.
+# The stack that is judged comes last.
 GROUPS = {
     "credit_all": (ALL_HOSTS, ("cubic_tuned", "dctcp_tuned", DCTCP_EXT, "credit")),
     "credit_receiver": (RECEIVER_ONLY, ("cubic_tuned", "cubic", "receiver_only")),
@@ -73,7 +73,7 @@ TITLES = {
 
 BYSTANDER = {"bystander": ("dctcp_tuned", DCTCP_EXT, "credit", "receiver_only")}
 TRUNK = Port(4 * 10**9, 2 * MB, 120 * KB)
-LEAST_BYSTANDER_MBPS = 900
+LEAST_BYSTANDER_MBPS = {"long": 928, "incast": 902}
 
 
 def measure(job: Json) -> Json:
@@ -105,16 +105,13 @@ def measure_bystander(job: Json) -> Json:
 
 
 def judge(key: str, results: Cases) -> Iterator[Verdict]:
-    rows, (*_, without, stack) = GROUPS[key]
+    rows, (*_, stack) = GROUPS[key]
     for case, stacks in results.items():
         row = rows[case]
         if not (found := stacks.get(stack)):
             continue
-        if row.least_mbps is None:
-            yield from workloads.against(PART, {case: stacks}, stack, without, 100)
-        else:
-            mbps, what = found["goodput_mbps"], f"{stack} Mbit/s"
-            yield workloads.verdict(PART, case, what, mbps, ">=", row.least_mbps)
+        mbps, what = found["goodput_mbps"], f"{stack} Mbit/s"
+        yield workloads.verdict(PART, case, what, mbps, ">=", row.least_mbps)
         resent, most = found["retransmitted_percent"], row.most_resent_percent
         if most is not None and resent is not None:
             yield workloads.verdict(PART, case, f"{stack} % resent", resent, "<=", most)
@@ -123,8 +120,9 @@ def judge(key: str, results: Cases) -> Iterator[Verdict]:
 def judge_bystander(results: Cases) -> Iterator[Verdict]:
     for case, stacks in results.items():
         for name in sorted(stacks.keys() & {"credit", "receiver_only"}):
-            mbps, least = stacks[name]["long_mbps"], LEAST_BYSTANDER_MBPS
-            yield workloads.verdict(PART, case, f"{name} Mbit/s", mbps, ">=", least)
+            for flow, least in LEAST_BYSTANDER_MBPS.items():
+                what, mbps = f"{name} {flow} Mbit/s", stacks[name][f"{flow}_mbps"]
+                yield workloads.verdict(PART, case, what, mbps, ">=", least)
 
 
 def _cases(key: str) -> dict[str, tuple[str, ...]]:

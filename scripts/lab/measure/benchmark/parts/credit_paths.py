@@ -29,6 +29,16 @@ FAT_TREE = "fat-tree, 80 to 240 us, 200 senders"
 CASES = dict.fromkeys(
     (*LINKS, FAT_TREE), ("cubic", "receiver_only", DCTCP_EXT, "credit")
 )
+# Mbit/s that the manual has shown, for each case in turn.
+SHOWN = {
+    "receiver_only": "193 1390 162 6319 315 113 313 1003 313 7709 2551 4399 924",
+    "credit": "189 1389 162 6320 303 114 308 988 313 7493 5365 4403 912",
+}
+LEAST_MBPS = {
+    (case, name): workloads.held(float(mbps))
+    for name, figures in SHOWN.items()
+    for case, mbps in zip(CASES, figures.split(), strict=True)
+}
 
 
 def measure(job: Json) -> Json:
@@ -47,6 +57,10 @@ def judge(results: Cases) -> Iterator[Verdict]:
     least = targets.LEAST_PERCENT_OF_BASELINE
     yield from workloads.against(PART, results, "receiver_only", "cubic", least)
     yield from workloads.against(PART, results, "credit", DCTCP_EXT, least)
+    for case, name, found in workloads.each(results):
+        if held := LEAST_MBPS.get((case, name)):
+            mbps = found["goodput_mbps"]
+            yield workloads.verdict(PART, case, f"{name} Mbit/s", mbps, ">=", held)
 
 
 def _table(results: Cases) -> Table:
