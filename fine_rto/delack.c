@@ -79,6 +79,20 @@ void fine_rto_refresh_later(struct fine_rto *st)
 	fine_rto_wake_by(st, st->refresh_due_ns);
 }
 
+/* One full segment in mid-message: its successor will draw the ACK. If that is
+ * lost, a stock sender probes in 2 ms while both are unacknowledged, but waits
+ * 200 ms once the first is. Under credit no sender's window is down to one.
+ */
+static bool fine_rto_awaits_second(const struct fine_rto *st)
+{
+	const struct inet_connection_sock *icsk = inet_csk(st->sk);
+	const struct tcp_sock *tp = tcp_sk(st->sk);
+
+	return st->tenant && !tcp_ca_needs_ecn(st->sk) &&
+	       !(icsk->icsk_ack.pending & ICSK_ACK_PUSHED) &&
+	       tp->rcv_nxt - tp->rcv_wup == icsk->icsk_ack.rcv_mss;
+}
+
 /* Returns when to look again. */
 u64 fine_rto_check_ack(struct fine_rto *st, u64 now_ns)
 {
@@ -93,7 +107,7 @@ u64 fine_rto_check_ack(struct fine_rto *st, u64 now_ns)
 		st->ack_due_ns = FINE_RTO_NEVER;
 		if (!tcp_ca_needs_ecn(sk))
 			tcp_priv_see_next_segment(sk);
-		if (inet_csk_ack_scheduled(sk)) {
+		if (inet_csk_ack_scheduled(sk) && !fine_rto_awaits_second(st)) {
 			st->bulk = 0;
 			fine_rto_count(st->net, FINE_RTO_DELAYED_ACKS, 1);
 			tcp_priv_send_ack(sk);

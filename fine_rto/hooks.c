@@ -233,6 +233,11 @@ u32 fine_rto_min_tso_segs(struct sock *sk)
 		fine_rto_watch(st, fine_rto_window_too_small(sk) ? 0 :
 				   st->watch_us);
 	}
+	/* Last, as a BPF program may replace the algorithm when it is sent. */
+	if (st && st->tenant && unlikely(READ_ONCE(st->tenant->ack_due))) {
+		WRITE_ONCE(st->tenant->ack_due, false);
+		tcp_priv_send_ack(sk);
+	}
 	return READ_ONCE(sock_net(sk)->ipv4.sysctl_tcp_min_tso_segs);
 }
 EXPORT_SYMBOL_GPL(fine_rto_min_tso_segs);

@@ -31,6 +31,15 @@ static u64 fine_rto_tag(const struct sock *sk, const struct fine_rto *st)
 	return (unsigned long)sk ^ (unsigned long)st ^ fine_rto_secret;
 }
 
+/* For a socket whose init ran before the handshake was over. It shows that the
+ * algorithm is ours, to a caller that is not one of that algorithm's hooks.
+ */
+static u64 fine_rto_pending_tag(const struct sock *sk)
+{
+	return ~fine_rto_tag(sk, NULL) ^
+	       (unsigned long)inet_csk(sk)->icsk_ca_ops->owner << 1;
+}
+
 static struct fine_rto *fine_rto_find(const struct sock *sk)
 {
 	const struct fine_rto_slot *slot = fine_rto_slot(sk);
@@ -105,6 +114,8 @@ void fine_rto_init(struct sock *sk)
 {
 	struct fine_rto *st = fine_rto_find(sk) ?: fine_rto_attach(sk);
 
+	if (!st)
+		fine_rto_slot(sk)->tag = fine_rto_pending_tag(sk);
 	if (st && tcp_sk(sk)->packets_out)
 		fine_rto_wake_by(st, tcp_sk(sk)->tcp_clock_cache);
 	if (st && !tcp_ca_needs_ecn(sk))
@@ -166,10 +177,12 @@ bool fine_rto_active(const struct sock *sk)
 }
 EXPORT_SYMBOL_GPL(fine_rto_active);
 
-struct fine_rto_tenant **fine_rto_tenant(const struct sock *sk)
+struct fine_rto_tenant **fine_rto_tenant(struct sock *sk)
 {
 	struct fine_rto *st = fine_rto_find(sk);
 
+	if (!st && fine_rto_slot(sk)->tag == fine_rto_pending_tag(sk))
+		st = fine_rto_get(sk);
 	return st ? &st->tenant : NULL;
 }
 EXPORT_SYMBOL_GPL(fine_rto_tenant);

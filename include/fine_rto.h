@@ -34,10 +34,12 @@ bool fine_rto_active(const struct sock *sk);
 struct fine_rto_tenant {
 	/* Runs with the socket lock, in an RCU read-side section. */
 	void (*release)(struct fine_rto_tenant *tenant);
+	/* Send an ACK when TCP next looks for data to send. Needs no lock. */
+	bool ack_due;
 };
 
 /* Where a socket keeps its one tenant, or NULL if it has no state of ours. */
-struct fine_rto_tenant **fine_rto_tenant(const struct sock *sk);
+struct fine_rto_tenant **fine_rto_tenant(struct sock *sk);
 
 /* How many retransmissions the fine timer has caused on this socket. */
 u32 fine_rto_timeouts(const struct sock *sk);

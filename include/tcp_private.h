@@ -135,6 +135,12 @@ static inline void tcp_priv_ack_at_once(struct sock *sk)
 	inet_csk(sk)->icsk_ack.pending |= ICSK_ACK_NOW;
 }
 
+/* Relies on: outside pingpong mode, reading a pushed segment sends its ACK. */
+static inline void tcp_priv_ack_when_read(struct sock *sk)
+{
+	inet_csk_exit_pingpong_mode(sk);
+}
+
 /* Have the next segment reach in_ack_event, even if it acknowledges nothing
  * new. Relies on: only header prediction skips that hook, and TCP turns it on
  * again by itself.

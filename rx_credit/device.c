@@ -16,7 +16,8 @@ struct rxc_device {
 	struct hlist_node node;
 	const struct net_device *dev;
 	const struct net_device *lowest;	/* only ever compared */
-	struct rxc_link *link;			/* NULL without a rate */
+	struct rxc_link *link;			/* NULL without memory */
+	bool rated;				/* the rate is not our guess */
 	struct rcu_head rcu;
 };
 
@@ -84,7 +85,7 @@ static struct rxc_link *rxc_device_get_link(const struct net_device *lowest,
 static void rxc_device_count(const struct rxc_device *entry, s64 amount)
 {
 	pernet_count(&rxc_net(dev_net(entry->dev))->files,
-		     entry->link ? RXC_DEVICES : RXC_UNRATED_DEVICES, amount);
+		     entry->rated ? RXC_DEVICES : RXC_UNRATED_DEVICES, amount);
 }
 
 /* Flows that the link still governs are served until they send elsewhere. */
@@ -112,10 +113,9 @@ static void rxc_device_add(struct rxc_net *rn, struct net_device *dev)
 	rate_mbit = READ_ONCE(rn->rate_mbit) ?: rxc_device_speed(lowest);
 	entry->dev = dev;
 	entry->lowest = lowest;
-	if (rate_mbit) {
-		entry->link = rxc_device_get_link(lowest, rate_mbit);
-		pernet_count(&rn->files, RXC_ALLOC_FAILURES, !entry->link);
-	}
+	entry->rated = rate_mbit;
+	entry->link = rxc_device_get_link(lowest, rate_mbit);
+	pernet_count(&rn->files, RXC_ALLOC_FAILURES, !entry->link);
 	hash_add_rcu(rxc_devices, &entry->node, (unsigned long)dev);
 	rxc_device_count(entry, 1);
 }

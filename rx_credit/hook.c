@@ -4,7 +4,7 @@
  *
  * It runs under the socket lock, and before connection tracking and the
  * firewall, which so see just what goes on the wire. Arriving data needs no
- * hook, because a governed connection acknowledges all of it at once.
+ * hook, because TCP's ACKs tell of it.
  *
  * Only the header's window is lowered. TCP goes on believing in the wider one,
  * so whatever goes wrong here, it accepts everything that a peer may send.
@@ -17,6 +17,11 @@
 
 #include "internal.h"
 #include "tcp_private.h"
+
+/* A longer path leaves the data centre. */
+#define RXC_MAX_RTT_US		2000U
+/* The longest wait of a request: time for 125 MB at 1 Gbit/s to go first. */
+#define RXC_HOLD		HZ
 
 /* Is this a segment straight from its socket? Tunnels, VRFs and ipvlan bring
  * some past again, wrapped or with a device, and perhaps without the lock.
@@ -44,6 +49,14 @@ static void rxc_lower_window(struct sk_buff *skb, u32 window)
 	th->window = htons(window);
 }
 
+/* A window cannot be taken back, so a SYN offers the least. A sender's segments
+ * are at most half the widest window that it has seen.
+ */
+static u32 rxc_syn_window(const struct sock *sk)
+{
+	return 2 * tcp_sk(sk)->advmss;
+}
+
 /* There is no state before the handshake is over, so go by the name. A server
  * may answer Fast Open's data within the window of the SYN.
  */
@@ -53,8 +66,8 @@ static bool rxc_narrows_syn(const struct sock *sk)
 	const struct tcp_sock *tp = tcp_sk(sk);
 
 	return (strstarts(name, "dctcp_ext") || strstr(name, "_fine")) &&
-	       !tp->syn_fastopen && !tp->syn_data && sk->sk_net_refcnt &&
-	       !sk_is_mptcp(sk);
+	       !tp->syn_fastopen && !tp->syn_data && !sk_is_mptcp(sk) &&
+	       (sk->sk_net_refcnt || net_eq(sock_net(sk), &init_net));
 }
 
 /* Does this segment follow our one SYN, and had that a small window? */
@@ -68,135 +81,159 @@ static bool rxc_ends_handshake(const struct sock *sk)
 	       READ_ONCE(rxc_net(sock_net(sk))->hooked_us);
 }
 
-static struct rxc_segment rxc_read_segment(const struct sock *sk,
-					   const struct sk_buff *skb)
+/* Did this host open the connection? Only connect() marks a port so. */
+static bool rxc_has_ephemeral_port(const struct sock *sk)
+{
+	const struct inet_bind_bucket *port = inet_csk(sk)->icsk_bind_hash;
+
+	return port && READ_ONCE(port->fastreuse) < 0;
+}
+
+/* A close that resets the connection discards what has not been sent. The
+ * kernel's own clients, such as NVMe's, reset only what they have given up.
+ */
+static bool rxc_close_would_discard(const struct sock *sk)
+{
+	const struct tcp_sock *tp = tcp_sk(sk);
+
+	return sock_flag(sk, SOCK_DEAD) || tp->copied_seq != tp->rcv_nxt ||
+	       (sock_flag(sk, SOCK_LINGER) && !sk->sk_lingertime &&
+		!sk->sk_kern_sock);
+}
+
+static struct rxc_event rxc_read_event(struct rxc_conn *conn,
+				       const struct sk_buff *skb)
 {
 	const struct tcphdr *th = tcp_hdr(skb);
+	const struct sock *sk = conn->sk;
 	const struct tcp_sock *tp = tcp_sk(sk);
-	u32 ack = ntohl(th->ack_seq);
-
-	return (struct rxc_segment) {
-		.ack = ack,
-		.edge = ack + (ntohs(th->window) << tp->rx_opt.rcv_wscale),
-		.rtt_us = tcp_min_rtt(tp),
+	struct rxc_event ev = {
+		.ack = ntohl(th->ack_seq),
+		.window = ntohs(th->window) << tp->rx_opt.rcv_wscale,
 		.rcv_mss = inet_csk(sk)->icsk_ack.rcv_mss,
-		.request = !tp->packets_out &&
-			   skb->len > skb_transport_offset(skb) + th->doff * 4,
-		.probe = inet_csk(sk)->icsk_probes_tstamp,
-		.hole = !RB_EMPTY_ROOT(&tp->out_of_order_queue),
-		.marked = th->ece,
 	};
-}
 
-static void rxc_describe(struct rxc_flow *flow, const struct sk_buff *skb,
-			 const struct rxc_segment *seg)
-{
-	const struct tcp_sock *tp = tcp_sk(flow->sk);
-	int options = tp->tcp_header_len - sizeof(struct tcphdr);
-	int mss = min_t(int, tp->advmss, tp->rx_opt.mss_clamp - options);
-
-	flow->mss = max_t(int, mss, TCP_MIN_MSS);
-	flow->header = ETH_HLEN + skb_transport_offset(skb) +
-		       tp->tcp_header_len;
-	flow->scale = tp->rx_opt.rcv_wscale;
-	flow->acked = seg->ack - min_t(u64, tp->bytes_received, S32_MAX);
-	flow->start = flow->acked;
-	flow->edge = seg->edge;
-}
-
-/* The rest of a segment's way, with the link's lock held. */
-static bool rxc_steer(struct rxc_flow *flow, struct sk_buff *skb,
-		      const struct rxc_segment *seg)
-{
-	u32 window = rxc_span(seg->ack, seg->edge);
-
-	if (!rxc_flow_sending(flow, seg))
-		return false;
-	if (flow->link) {
-		u32 edge = rxc_later(flow->limit, flow->edge);
-
-		window = min(window, rxc_round_up(rxc_span(seg->ack, edge),
-						  flow->scale));
-		rxc_lower_window(skb, window >> flow->scale);
+	ev.high = ev.ack;
+	if (!RB_EMPTY_ROOT(&tp->out_of_order_queue))
+		ev.high = TCP_SKB_CB(tp->ooo_last_skb)->end_seq;
+	/* DCTCP's ACK of the old state leaves the newest data to the next. */
+	if (ev.ack == tp->rcv_nxt) {
+		ev.segments = tp->data_segs_in - conn->data_segs_in;
+		conn->data_segs_in = tp->data_segs_in;
+		/* What waited in the backlog was counted before it was seen. */
+		if (!ev.segments && after(ev.high, READ_ONCE(conn->flow.high)))
+			ev.segments = 1;
 	}
-	flow->edge = rxc_later(flow->edge, seg->ack + window);
-	return true;
+
+	if (!tp->packets_out &&
+	    skb->len > skb_transport_offset(skb) + th->doff * 4) {
+		conn->client |= !tp->bytes_received;
+		ev.sending = tp->write_seq - tp->snd_nxt;
+		ev.overdue = inet_csk(sk)->icsk_probes_tstamp;
+		/* TCP would take the SACKs of a refused segment for sent. */
+		ev.may_hold = conn->client && !ev.overdue &&
+			      ev.high == ev.ack && !rxc_close_would_discard(sk);
+	}
+	return ev;
 }
 
-static unsigned int rxc_governed(struct rxc_flow *flow, struct sk_buff *skb,
-				 const struct rxc_segment *seg, bool acks_news)
+/* Begin to set the window of a connection whose peer may send up to @edge. */
+static void rxc_govern(struct rxc_conn *conn, struct rxc_link *link,
+		       const struct sk_buff *skb, u32 edge)
 {
-	struct rxc_link *link = flow->link;
-	struct sock *sk = flow->sk;
+	const struct tcp_sock *tp = tcp_sk(conn->sk);
+	struct rxc_flow *flow = &conn->flow;
+
+	if (!refcount_inc_not_zero(&link->refs))
+		return;
+	*flow = (struct rxc_flow) {
+		.mss = max_t(u16, tp->advmss, TCP_MIN_MSS),
+		.header = ETH_HLEN + skb_transport_offset(skb) +
+			  tp->tcp_header_len,
+		.scale = tp->rx_opt.rcv_wscale,
+		.rtt_us = tcp_min_rtt(tp),
+	};
+	rxc_flow_init(flow, tp->rcv_nxt, edge);
+	conn->data_segs_in = tp->data_segs_in;
+	conn->link = link;
+	rxc_count(conn->sk, RXC_GOVERNED, 1);
+	rxc_count(conn->sk, RXC_COARSE_WINDOWS, BIT(flow->scale) > flow->mss);
+}
+
+/* TCP has accounted for the segment as though it had left. Undo that. */
+static unsigned int rxc_refuse(struct sock *sk, const struct sk_buff *skb,
+			       const struct rxc_event *ev)
+{
+	if (tcp_hdr(skb)->cwr && !tcp_ecn_mode_accecn(tcp_sk(sk)))
+		tcp_priv_queue_cwr(sk);
+	tcp_priv_retry_in(sk, RXC_HOLD);
+	if (ev->segments)
+		tcp_priv_send_ack(sk);
+	return NF_DROP_ERR(-ENOBUFS);
+}
+
+static unsigned int rxc_governed(struct rxc_conn *conn, struct sk_buff *skb)
+{
+	const struct rxc_event ev = rxc_read_event(conn, skb);
+	struct sock *sk = conn->sk;
+	u32 window;
 	bool pass;
 
-	rxc_link_lock(link);
-	pass = rxc_steer(flow, skb, seg);
-	rxc_link_unlock(link);
-
-	/* The ACK that is leaving has just cleared this. */
-	if (flow->link)
+	pass = rxc_link_event(conn, &ev, &window);
+	if (conn->wants_ack)
 		tcp_priv_ack_at_once(sk);
+	/* Only its ACK tells that a message of unforeseen size has ended. */
+	if (conn->listed && !READ_ONCE(conn->flow.history.steady))
+		tcp_priv_ack_when_read(sk);
 	if (!pass)
-		tcp_priv_retry_in(sk, usecs_to_jiffies(RXC_HOLD_US));
-	/* TCP takes the ACK in a refused segment for sent. @flow may go. */
-	if (!pass && acks_news)
-		tcp_priv_send_ack(sk);
-	return pass ? NF_ACCEPT : NF_DROP_ERR(-ENOBUFS);
-}
-
-/* The route has changed. The old link still has to send a request it holds. */
-static void rxc_leave_link(struct rxc_flow *flow)
-{
-	struct rxc_link *link = flow->link;
-
-	rxc_link_lock(link);
-	if (flow->request != RXC_HELD)
-		rxc_flow_open(flow);
-	rxc_link_unlock(link);
+		return rxc_refuse(sk, skb, &ev);
+	rxc_lower_window(skb, window >> conn->flow.scale);
+	return NF_ACCEPT;
 }
 
 static unsigned int rxc_established(struct sock *sk, struct sk_buff *skb,
 				    struct rxc_link *link,
 				    struct fine_rto_tenant **slot)
 {
-	const struct rxc_segment seg = rxc_read_segment(sk, skb);
 	const struct tcp_sock *tp = tcp_sk(sk);
-	bool opening = false, acks_news;
-	struct rxc_flow *flow;
+	u32 edge = tp->rcv_wup + tp->rcv_wnd;
+	struct rxc_conn *conn;
 
-	if (seg.rtt_us > RXC_MAX_RTT_US)
+	/* A connection that TCP_REPAIR has restored sends only a probe, whose
+	 * window the peer ignores. That peer may be waiting for a grant.
+	 */
+	if (unlikely(!tp->srtt_us) &&
+	    before(ntohl(tcp_hdr(skb)->seq), tp->snd_una))
+		tcp_priv_ack_soon(sk);
+	if (tcp_min_rtt(tp) > RXC_MAX_RTT_US)
 		link = NULL;
 
 	if (likely(*slot)) {
-		flow = container_of(*slot, struct rxc_flow, tenant);
-		/* A segment that passed unseen has opened the window. */
-		if (tp->segs_out - flow->segs_out != skb_shinfo(skb)->gso_segs)
-			flow->edge = rxc_later(flow->edge, seg.edge);
+		conn = container_of(*slot, struct rxc_conn, tenant);
 	} else {
-		flow = link ? rxc_socket_attach(sk, slot) : NULL;
-		if (!flow)
+		conn = link ? rxc_socket_attach(sk, slot) : NULL;
+		if (!conn)
 			return NF_ACCEPT;
-		rxc_describe(flow, skb, &seg);
-		opening = rxc_ends_handshake(sk);
-		if (opening)
-			flow->edge = seg.ack + RXC_SYN_WINDOW;
+		conn->client = rxc_has_ephemeral_port(sk);
+		if (rxc_ends_handshake(sk)) {
+			conn->client = true;
+			/* The SYN's window did not allow for TCP's options. */
+			edge = tp->rcv_nxt + rxc_syn_window(sk) +
+			       2 * (tp->tcp_header_len - sizeof(struct tcphdr));
+		}
 	}
-	flow->segs_out = tp->segs_out;
 
-	if (unlikely(flow->link && flow->link != link))
-		rxc_leave_link(flow);
-
-	acks_news = flow->acked != seg.ack;
-	if (!flow->link && link &&
-	    (opening || rxc_onset_sending(flow, link, &seg)))
-		rxc_flow_govern(flow, link, &seg, opening);
-	if (flow->link)
-		return rxc_governed(flow, skb, &seg, acks_news);
-
-	flow->acked = rxc_later(flow->acked, seg.ack);
-	flow->edge = rxc_later(flow->edge, seg.edge);
-	return NF_ACCEPT;
+	/* Start afresh on a new route, or if a segment has passed unseen with
+	 * TCP's window. The old link still has to send a request it holds.
+	 */
+	if (unlikely(conn->link && (conn->link != link ||
+				    tp->segs_out - conn->segs_out !=
+				    skb_shinfo(skb)->gso_segs)))
+		rxc_link_leave(conn, true);
+	conn->segs_out = tp->segs_out;
+	if (unlikely(!conn->link && link))
+		rxc_govern(conn, link, skb, edge);
+	return conn->link ? rxc_governed(conn, skb) : NF_ACCEPT;
 }
 
 static unsigned int rxc_hook(void *priv, struct sk_buff *skb,
@@ -213,7 +250,7 @@ static unsigned int rxc_hook(void *priv, struct sk_buff *skb,
 	if (unlikely(th->syn || th->rst)) {
 		if (!th->ack && !th->rst && rxc_device_link(state->out) &&
 		    rxc_narrows_syn(sk) && !compat_tcp_is_signed(sk))
-			rxc_lower_window(skb, RXC_SYN_WINDOW);
+			rxc_lower_window(skb, rxc_syn_window(sk));
 		return NF_ACCEPT;
 	}
 

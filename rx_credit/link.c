@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A link's lists of flows, and the timer that serves them.
+ * A link: one scheduler, the lock that gives it one event at a time, and the
+ * timer that serves the flows in its lines.
  *
  * The hook holds its own socket's lock, so it cannot make another socket send.
  * The timer does that, with no lock of the link's held. Whoever unlocks the
@@ -8,125 +9,134 @@
  */
 #include "internal.h"
 
+#define CREATE_TRACE_POINTS
+#include "trace.h"
+
 /* Flows served in one expiry, as NAPI's weight. */
 #define RXC_BATCH		64
 
-unsigned int rxc_link_active(const struct rxc_link *link)
-{
-	return link->nr_flows[RXC_PACED] + link->nr_flows[RXC_WAITING] +
-	       link->nr_flows[RXC_GRANTED];
-}
-
-/* Put the flow at the end of the list for @mode, which may be its mode now. */
-void rxc_link_move(struct rxc_flow *flow, enum rxc_mode mode)
-{
-	struct rxc_link *link = flow->link;
-
-	link->nr_flows[flow->mode] -= flow->mode != RXC_OPEN;
-	link->nr_flows[mode] += mode != RXC_OPEN;
-	flow->mode = mode;
-
-	if (mode == RXC_OPEN || mode == RXC_IDLE)
-		list_del_init(&flow->node);
-	else if (mode == RXC_WAITING &&
-		 rxc_message_received(flow) > RXC_BULK_BYTES)
-		list_move_tail(&flow->node, &link->bulk);
-	else
-		list_move_tail(&flow->node, &link->flows[mode]);
-}
-
-static struct rxc_flow *rxc_link_first(struct rxc_link *link,
-				       enum rxc_mode mode)
-{
-	struct list_head *list = &link->flows[mode];
-
-	if (mode == RXC_WAITING && !list_empty(&link->bulk) &&
-	    (link->bulk_next || list_empty(list)))
-		list = &link->bulk;
-	return list_first_entry_or_null(list, struct rxc_flow, node);
-}
-
-static u64 rxc_link_due_ns(struct rxc_link *link, const struct rxc_flow *flow)
-{
-	u32 age_us = rxc_flow_age_us(flow);
-	u32 life_us;
-
-	if (flow->mode == RXC_WAITING)
-		return rxc_budget_ready_ns(link);
-	if (flow->mode == RXC_PACED)
-		return link->budget.request_clock_ns;
-
-	life_us = rxc_flow_lifetime_us(link, flow->mode);
-	return link->now_ns + (u64)(life_us - min(life_us, age_us)) *
-			      NSEC_PER_USEC;
-}
-
-/* The flow that is due first, and when. */
-static struct rxc_flow *rxc_link_next(struct rxc_link *link, u64 *due_ns)
-{
-	struct rxc_flow *next = NULL;
-	enum rxc_mode mode;
-
-	*due_ns = U64_MAX;
-	for (mode = RXC_NEW; mode < RXC_NR_MODES; mode++) {
-		struct rxc_flow *flow = rxc_link_first(link, mode);
-		u64 ns = flow ? rxc_link_due_ns(link, flow) : U64_MAX;
-
-		if (ns < *due_ns) {
-			*due_ns = ns;
-			next = flow;
-		}
-	}
-	return next;
-}
-
-void rxc_link_lock(struct rxc_link *link)
+/* Returns the time. */
+static u64 rxc_link_lock(struct rxc_link *link)
 	__acquires(&link->lock)
 {
+	unsigned int rate_mbit = READ_ONCE(link->rate_mbit);
+
 	spin_lock_bh(&link->lock);
-	link->now_ns = tcp_clock_ns();
-	link->now_us = div_u64(link->now_ns, NSEC_PER_USEC);
-	rxc_budget_update(link);
+	if (unlikely(link->sched.est.told_mbit != rate_mbit))
+		rxc_estimate_init(&link->sched, rate_mbit);
+	return tcp_clock_ns();
 }
 
-void rxc_link_unlock(struct rxc_link *link)
+static void rxc_link_unlock(struct rxc_link *link)
 	__releases(&link->lock)
 {
-	u64 due_ns;
+	u64 now_ns = link->sched.now_ns, due_ns;
 
-	if (link->armed_ns > link->now_ns && rxc_link_next(link, &due_ns) &&
-	    due_ns < link->armed_ns) {
-		link->armed_ns = max(due_ns, link->now_ns);
-		hrtimer_start(&link->timer, ns_to_ktime(link->armed_ns),
-			      HRTIMER_MODE_ABS_SOFT);
+	if (link->armed_ns > now_ns) {
+		due_ns = rxc_next_ns(&link->sched);
+		if (due_ns < link->armed_ns) {
+			link->armed_ns = max(due_ns, now_ns);
+			hrtimer_start(&link->timer, ns_to_ktime(link->armed_ns),
+				      HRTIMER_MODE_ABS_SOFT);
+		}
 	}
 	spin_unlock_bh(&link->lock);
+}
+
+/* Count and trace what the scheduler has just done for this connection. */
+static void rxc_link_report(struct rxc_link *link, const struct rxc_conn *conn)
+{
+	struct rxc_sched *s = &link->sched;
+
+	lockdep_assert_held(&link->lock);
+	trace_rx_credit_flow(conn);
+	if (s->est.epoch_ns == s->now_ns)
+		trace_rx_credit_link(s);
+	for (; s->notes; s->notes &= s->notes - 1)
+		rxc_count(conn->sk, __ffs(s->notes), 1);
+}
+
+/* For each segment, with the socket lock. Returns false to hold it, and
+ * otherwise sets the window that it may carry.
+ */
+bool rxc_link_event(struct rxc_conn *conn, const struct rxc_event *ev,
+		    u32 *window)
+{
+	u64 now_ns = tcp_sk(conn->sk)->tcp_clock_cache;
+	struct rxc_flow *flow = &conn->flow;
+	struct rxc_link *link = conn->link;
+	bool pass;
+
+	sock_owned_by_me(conn->sk);
+	if (!conn->listed && rxc_sched_alone(&link->sched, flow, ev, now_ns)) {
+		*window = rxc_window_advertise(flow, ev);
+		conn->wants_ack = rxc_window_wants_ack(flow);
+		return true;
+	}
+
+	pass = rxc_sched_event(&link->sched, flow, ev, rxc_link_lock(link));
+	if (pass) {
+		*window = rxc_window_advertise(flow, ev);
+		WRITE_ONCE(conn->tenant.ack_due, false);
+	}
+	conn->listed = flow->state != RXC_IDLE;
+	conn->wants_ack = rxc_window_wants_ack(flow);
+	rxc_link_report(link, conn);
+	rxc_link_unlock(link);
+	rxc_count(conn->sk, RXC_LOCKED_SEGMENTS, 1);
+	return pass;
+}
+
+/* Hand the window back to TCP, with the socket lock. Returns whether a request
+ * was held or is yet to be sent. With @unless_held, that keeps the connection.
+ */
+bool rxc_link_leave(struct rxc_conn *conn, bool unless_held)
+{
+	struct rxc_link *link = conn->link;
+	bool held = false;
+
+	if (conn->listed) {
+		link->sched.now_ns = rxc_link_lock(link);
+		held = conn->flow.state == RXC_HELD;
+		if (!held || !unless_held)
+			rxc_sched_leave(&link->sched, &conn->flow);
+		rxc_link_unlock(link);
+	}
+	if (!held || !unless_held) {
+		conn->listed = false;
+		conn->link = NULL;
+		rxc_link_put(link);
+		rxc_count(conn->sk, RXC_GOVERNED, -1);
+	}
+	return held;
 }
 
 /* Returns false if no flow was due, or this one has to be the last. */
 static bool rxc_link_serve(struct rxc_link *link, bool last)
 {
-	enum rxc_action action = RXC_DO_NOTHING;
+	struct sock *sk = NULL;
+	enum rxc_action action;
 	struct rxc_flow *flow;
-	struct sock *sk;
-	u64 due_ns;
 
-	rxc_link_lock(link);
-	flow = rxc_link_next(link, &due_ns);
-	if (due_ns > link->now_ns) {
-		last = true;
-	} else {
-		link->bulk_next ^= flow->mode == RXC_WAITING;
-		action = rxc_flow_due(flow);
-		sk = flow->sk;
+	flow = rxc_next_due(&link->sched, rxc_link_lock(link));
+	if (flow) {
+		struct rxc_conn *conn = container_of(flow, typeof(*conn), flow);
+
+		action = rxc_sched_serve(&link->sched, flow);
+		rxc_link_report(link, conn);
+		if (action == RXC_SEND_UPDATE)
+			WRITE_ONCE(conn->tenant.ack_due, true);
+		if (action != RXC_DO_NOTHING) {
+			sk = conn->sk;
+			sock_hold(sk);
+		}
 	}
-	if (action != RXC_DO_NOTHING)
-		sock_hold(sk);
+	last |= !flow || rxc_next_ns(&link->sched) > link->sched.now_ns;
 	/* Until the last, nobody need start the timer. */
 	link->armed_ns = last ? U64_MAX : 0;
 	rxc_link_unlock(link);
 
-	if (action != RXC_DO_NOTHING) {
+	if (sk) {
 		rxc_socket_act(sk, action);
 		sock_put(sk);
 	}
@@ -148,26 +158,15 @@ static enum hrtimer_restart rxc_link_expired(struct hrtimer *timer)
 struct rxc_link *rxc_link_create(unsigned int rate_mbit)
 {
 	struct rxc_link *link = kzalloc(sizeof(*link), GFP_KERNEL);
-	enum rxc_mode mode;
 
 	if (!link)
 		return NULL;
-	link->onset = alloc_percpu(struct rxc_onset);
-	if (!link->onset) {
-		kfree(link);
-		return NULL;
-	}
-
-	link->incast_at = jiffies - MAX_JIFFY_OFFSET;
-	link->aside_at = link->incast_at;
 	link->rate_mbit = rate_mbit;
 	link->armed_ns = U64_MAX;
-	for (mode = 0; mode < RXC_NR_MODES; mode++)
-		INIT_LIST_HEAD(&link->flows[mode]);
-	INIT_LIST_HEAD(&link->bulk);
+	rxc_lines_init(&link->sched);
+	rxc_estimate_init(&link->sched, rate_mbit);
 	spin_lock_init(&link->lock);
 	refcount_set(&link->refs, 1);
-	rxc_budget_init(link);
 	hrtimer_setup(&link->timer, rxc_link_expired, CLOCK_MONOTONIC,
 		      HRTIMER_MODE_ABS_SOFT);
 	return link;
@@ -178,11 +177,10 @@ static void rxc_link_free(struct rcu_head *rcu)
 	struct rxc_link *link = container_of(rcu, struct rxc_link, rcu);
 
 	hrtimer_cancel(&link->timer);
-	free_percpu(link->onset);
 	kfree(link);
 }
 
-/* The caller may be the link's own timer, or hold its lock. */
+/* The caller may be the link's own timer. */
 void rxc_link_put(struct rxc_link *link)
 {
 	if (refcount_dec_and_test(&link->refs))

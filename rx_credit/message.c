@@ -1,178 +1,128 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * What a connection is about to receive: how large its messages are, how soon
- * they follow a request, and where one ends.
+ * Where a flow's message ends, and what the next will be like.
  *
- * TCP has no messages, so these are guesses. A wrong one idles the link or
- * lengthens the queue by one grant. A connection without a history is taken to
- * be like the others that had none.
+ * TCP has no messages, so these are guesses. A wrong one wastes a grant or lets
+ * two segments come without credit. It never leaves a sender without room.
  */
-#include "internal.h"
+#include "sched.h"
 
-/* One late answer outweighs this many prompt ones. A server that thinks for a
- * random time is sometimes prompt by chance.
- */
-#define RXC_LATE_MEMORY		2
+/* Data after this long a silence, and two round trips, is a new message. */
+#define RXC_SILENCE_NS		RXC_MS
+#define RXC_ODD_THINK_US	4000U
+/* Sizes are counted up to here, so that no sum of them overflows. */
+#define RXC_MOST_BYTES		(64 * 1024 * 1024U)
 
-/* While no first request is answered at all, the size expected of the next
- * halves this often. Messages that need no answer so soon pass unhindered.
- */
-#define RXC_UNANSWERED_US	1000U
-
-static void rxc_message_record(struct rxc_flow *flow)
+static void rxc_history_add(struct rxc_history *h, u32 size)
 {
-	u32 size = rxc_message_received(flow);
+	u32 change = max(size, h->last) - min(size, h->last);
 
-	flow->sizes[1] = flow->known || size ? flow->sizes[0] : 0;
-	flow->sizes[0] = size;
-	flow->known = true;
-	flow->start = flow->acked;
-	flow->troubled = false;
+	if (h->known)
+		h->steady = change <= size / 64;
+	h->mean = h->known ? h->mean - h->mean / 4 + size / 4 : size;
+	h->peak = max(size, h->peak - (h->peak + 63) / 64);
+	h->last = size;
+	h->known = true;
 }
 
-void rxc_message_begin(struct rxc_flow *flow)
+/* One message does not say whether sizes vary, but those of other flows do. */
+void rxc_message_ended(struct rxc_sched *s, struct rxc_flow *f)
 {
-	if (rxc_message_received(flow))
-		rxc_message_record(flow);
-}
-
-/* A request that follows an unanswered one shows a message of no bytes. */
-void rxc_message_requested(struct rxc_flow *flow)
-{
-	struct rxc_link *link = flow->link;
-
-	if (rxc_message_received(flow) || flow->request == RXC_SENT)
-		rxc_message_record(flow);
-	if (flow->known || !link)
+	if (f->history.known)
 		return;
-
-	/* Those of an earlier burst may have had other business. */
-	if (!rxc_link_active(link)) {
-		link->usual_sizes[0] = rxc_window_initial(flow);
-		link->usual_sizes[1] = 0;
-		if (!rxc_incast(link))
-			link->usual_late = 0;
-		link->unanswered = false;
-	}
-	if (!link->unanswered)
-		link->unanswered_us = link->now_us;
-	link->unanswered = true;
+	rxc_history_add(&s->newcomers, rxc_received(f));
+	f->history.steady = s->newcomers.steady;
+	if (!f->history.steady)
+		f->history.peak = min(s->newcomers.peak, 4 * rxc_received(f));
 }
 
-/* For the first data after a request. */
-void rxc_message_answered(struct rxc_flow *flow)
+/* An answer began @think_us later than the path explains. */
+void rxc_message_timed(struct rxc_sched *s, struct rxc_flow *f, u32 think_us)
 {
-	struct rxc_link *link = flow->link;
-	bool late = rxc_flow_age_us(flow) > link->budget.patience_us;
+	struct rxc_history *h = f->history.known ? &f->history : &s->newcomers;
 
-	flow->late = late ? RXC_LATE_MEMORY : flow->late - !!flow->late;
-	if (flow->known)
-		return;
-	link->usual_late = late ? RXC_LATE_MEMORY :
-				  link->usual_late - !!link->usual_late;
-	link->unanswered = false;
+	/* One odd answer says little of the next. */
+	think_us = min(think_us, 2 * h->think_us + RXC_ODD_THINK_US);
+	h->think_us = (3 * h->think_us + think_us) / 4;
+	f->history.think_us = h->think_us;
 }
 
-/* For a request whose credit has expired. */
-void rxc_message_overdue(struct rxc_flow *flow)
+static void rxc_message_begin(struct rxc_flow *f)
 {
-	if (!flow->known)
-		flow->link->usual_late = RXC_LATE_MEMORY;
+	rxc_history_add(&f->history, rxc_received(f));
+	f->start = f->high;
+	f->ended = false;
 }
 
-bool rxc_message_late(const struct rxc_flow *flow)
-{
-	return flow->known ? flow->late : flow->link->usual_late;
-}
-
-/* Has the data up to @seg's ACK ended the message? Go by the last two if they
- * were of one size. Otherwise a short segment says so, unless a window cut it.
+/* We begin to send, so what arrives next is a new message. If nothing has come
+ * since we last did, that was an answer of no bytes.
  */
-bool rxc_message_ends(const struct rxc_flow *flow,
-		      const struct rxc_segment *seg)
+void rxc_message_turn(struct rxc_flow *f)
 {
-	u32 received = seg->ack - flow->start;
-	u32 mss = received > seg->rcv_mss ? seg->rcv_mss : flow->mss;
-
-	if (flow->known && flow->sizes[0] == flow->sizes[1] &&
-	    received <= flow->sizes[0])
-		return received == flow->sizes[0];
-	if (seg->hole || seg->ack == flow->edge || seg->ack == flow->limit ||
-	    seg->ack == flow->prior_limit)
-		return false;
-	/* Rounding moves the edge a little with each ACK, and the sender may
-	 * have filled any of those windows.
-	 */
-	if (after(seg->ack, flow->limit) && !flow->asks)
-		return false;
-	return (seg->ack - flow->acked) % max(mss, 1U);
+	if (rxc_received(f) || f->spoke)
+		rxc_message_begin(f);
+	f->spoke = true;
 }
 
-/* What remains of a message, if the last two foretell it; otherwise 0. */
-u32 rxc_message_rest(const struct rxc_flow *flow)
+bool rxc_message_after_silence(const struct rxc_flow *f, u64 now_ns)
 {
-	u32 size = max(flow->sizes[0], flow->sizes[1]);
+	return now_ns > f->heard_ns + RXC_SILENCE_NS + 2 * f->rtt_us * RXC_US;
+}
 
-	if (!rxc_sizes_agree(flow->sizes[0], flow->sizes[1]))
+/* What remains of a message whose size is foreseen; otherwise 0. */
+u32 rxc_message_rest(const struct rxc_flow *f)
+{
+	if (!f->history.steady)
 		return 0;
-	return size - min(size, rxc_message_received(flow));
+	return f->history.last - min(f->history.last, rxc_received(f));
 }
 
-/* Is the rest of a message whose size never changes within the window? */
-bool rxc_message_fits(const struct rxc_flow *flow)
+/* The most that is likely to remain of the message. */
+u32 rxc_message_at_most(const struct rxc_flow *f)
 {
-	u32 rest = rxc_message_rest(flow);
-
-	return flow->sizes[0] == flow->sizes[1] && rest &&
-	       rest <= rxc_window_granted(flow);
+	if (!f->history.known || rxc_received(f) > f->history.peak)
+		return RXC_MOST_BYTES;
+	return f->history.peak - rxc_received(f);
 }
 
-/* For data on an idle connection: was the end that we saw a true one? */
-bool rxc_message_over(const struct rxc_flow *flow)
+/* A message ends at its foreseen size. Otherwise a short segment ends it,
+ * unless the edge of a window cut that short. In bulk, too many edges are under
+ * way to remember them all.
+ */
+static bool rxc_message_ends(const struct rxc_flow *f,
+			     const struct rxc_event *ev, u32 bytes)
 {
-	return rxc_flow_age_us(flow) > flow->link->budget.patience_us ||
-	       rxc_message_received(flow) == flow->sizes[0];
+	u32 received = rxc_received(f);
+	u32 mss = received > ev->rcv_mss ? ev->rcv_mss : f->mss;
+	unsigned int i;
+
+	if (ev->high != ev->ack)
+		return false;
+	if (f->history.steady && received == f->history.last)
+		return true;
+	if (!(bytes % max(mss, 1U)) ||
+	    (received > RXC_BULK_BYTES && rxc_room(f) > 2 * rxc_floor(f)))
+		return false;
+	for (i = 0; i < RXC_NR_EDGES; i++)
+		if (f->edges[i] == (u16)ev->high)
+			return false;
+	return true;
 }
 
-void rxc_message_ended(struct rxc_flow *flow)
+void rxc_message_arrived(struct rxc_flow *f, const struct rxc_event *ev,
+			 u64 now_ns)
 {
-	struct rxc_link *link = flow->link;
+	u32 bytes = rxc_span(f->high, ev->high);
 
-	if (flow->known)
+	f->gap = ev->high != ev->ack;
+	if (!bytes)
 		return;
-	link->usual_sizes[1] = link->usual_sizes[0];
-	link->usual_sizes[0] = rxc_message_received(flow);
-}
-
-/* Before a grant: give a connection without a history the link's. */
-void rxc_message_borrow(struct rxc_flow *flow)
-{
-	const struct rxc_link *link = flow->link;
-	u32 halvings = 0;
-
-	if (flow->known)
-		return;
-	if (link->unanswered)
-		halvings = min((link->now_us - link->unanswered_us) /
-			       max(RXC_UNANSWERED_US, link->budget.patience_us),
-			       31U);
-	flow->sizes[0] = link->usual_sizes[0];
-	flow->sizes[1] = link->usual_sizes[1];
-	/* Of messages that differ, the short ones are the first to end. */
-	if (!rxc_sizes_agree(flow->sizes[0], flow->sizes[1])) {
-		flow->sizes[0] = rxc_window_initial(flow);
-		flow->sizes[1] = 0;
-	}
-	flow->sizes[0] >>= halvings;
-	flow->sizes[1] >>= halvings;
-}
-
-u32 rxc_message_at_least(const struct rxc_flow *flow)
-{
-	return rxc_size_at_least(flow->sizes[0], flow->sizes[1]);
-}
-
-u32 rxc_message_at_most(const struct rxc_flow *flow)
-{
-	return rxc_size_at_most(flow->sizes[0], flow->sizes[1]);
+	if (f->ended && rxc_message_after_silence(f, now_ns))
+		rxc_message_begin(f);
+	f->high = ev->high;
+	if (rxc_received(f) > RXC_MOST_BYTES)
+		f->start = f->high - RXC_MOST_BYTES;
+	f->ended = rxc_message_ends(f, ev, bytes);
+	f->heard_ns = now_ns;
+	f->spoke = false;
 }

@@ -4,9 +4,8 @@
  * and the switch's port can take, by means of TCP's advertised window.
  *
  * hook.c sees each outgoing segment, and may lower its window or hold it back.
- * onset.c notices an incast. From then on flow.c governs the connection, with
- * message.c to say what it is about to receive. budget.c says how much credit
- * there is, and link.c hands it round.
+ * device.c says which link the connection uses, and link.c puts the segment to
+ * that link's scheduler, which sched.h describes.
  */
 #include <linux/module.h>
 

@@ -3,8 +3,9 @@
  * The lifetime of a connection's state, and making its socket send.
  *
  * The state is fine_rto's tenant, so only connections of our algorithms have
- * any, and never MPTCP's or the kernel's own. It ends with fine_rto's, or when
- * the namespace is switched off. Until then fine_rto keeps the socket alive.
+ * any: never MPTCP's, and the kernel's own only in the first namespace. It ends
+ * with fine_rto's, or when the namespace is switched off. Until then fine_rto
+ * keeps the socket alive.
  */
 #include "internal.h"
 #include "tcp_private.h"
@@ -18,64 +19,62 @@ static bool rxc_socket_connected(const struct sock *sk)
 /* Needs the socket lock. Leaves no window shut and no request held. */
 static void rxc_socket_detach(struct fine_rto_tenant *tenant)
 {
-	struct rxc_flow *flow = container_of(tenant, struct rxc_flow, tenant);
-	struct sock *sk = flow->sk;
+	struct rxc_conn *conn = container_of(tenant, struct rxc_conn, tenant);
+	struct sock *sk = conn->sk;
 	struct rxc_net *rn = rxc_net(sock_net(sk));
-	struct rxc_link *link = flow->link;
 
-	if (link) {
-		rxc_link_lock(link);
-		rxc_flow_open(flow);
-		rxc_link_unlock(link);
-	}
-	if (link && rxc_socket_connected(sk)) {
-		tcp_priv_ack_soon(sk);
-		/* Failing that, the probe timer sends it. */
-		if (flow->request == RXC_HELD && sock_owned_by_user_nocheck(sk))
-			tcp_priv_push(sk);
+	sock_owned_by_me(sk);
+	if (conn->link) {
+		bool held = rxc_link_leave(conn, false);
+
+		if (rxc_socket_connected(sk)) {
+			tcp_priv_ack_soon(sk);
+			/* Failing that, the probe timer sends it. */
+			if (held && sock_owned_by_user_nocheck(sk))
+				tcp_priv_push(sk);
+		}
 	}
 
 	rxc_count(sk, RXC_SOCKETS, -1);
 	spin_lock_bh(&rn->lock);
-	hlist_del(&flow->net_node);
+	hlist_del(&conn->node);
 	spin_unlock_bh(&rn->lock);
-	kfree(flow);
+	kfree(conn);
 }
 
 /* Returns NULL if the connection has to do without credit for now. */
-struct rxc_flow *rxc_socket_attach(struct sock *sk,
+struct rxc_conn *rxc_socket_attach(struct sock *sk,
 				   struct fine_rto_tenant **slot)
 {
 	struct rxc_net *rn = rxc_net(sock_net(sk));
-	struct rxc_flow *flow;
+	struct rxc_conn *conn;
 
-	BUILD_BUG_ON(sizeof(*flow) > 128);
-	flow = kzalloc(sizeof(*flow), GFP_ATOMIC | __GFP_NOWARN);
-	if (!flow) {
+	BUILD_BUG_ON(sizeof(*conn) > 256);
+	conn = kzalloc(sizeof(*conn), GFP_ATOMIC | __GFP_NOWARN);
+	if (!conn) {
 		rxc_count(sk, RXC_ALLOC_FAILURES, 1);
 		return NULL;
 	}
-	flow->tenant.release = rxc_socket_detach;
-	flow->sk = sk;
-	INIT_LIST_HEAD(&flow->node);
-	*slot = &flow->tenant;
+	conn->tenant.release = rxc_socket_detach;
+	conn->sk = sk;
+	*slot = &conn->tenant;
 
 	spin_lock_bh(&rn->lock);
-	hlist_add_head(&flow->net_node, &rn->flows);
+	hlist_add_head(&conn->node, &rn->conns);
 	spin_unlock_bh(&rn->lock);
 	rxc_count(sk, RXC_SOCKETS, 1);
-	return flow;
+	return conn;
 }
 
 static struct sock *rxc_sockets_hold_first(struct rxc_net *rn)
 {
-	const struct rxc_flow *flow;
+	const struct rxc_conn *conn;
 	struct sock *sk = NULL;
 
 	spin_lock_bh(&rn->lock);
-	flow = hlist_entry_safe(rn->flows.first, struct rxc_flow, net_node);
-	if (flow) {
-		sk = flow->sk;
+	conn = hlist_entry_safe(rn->conns.first, struct rxc_conn, node);
+	if (conn) {
+		sk = conn->sk;
 		sock_hold(sk);
 	}
 	spin_unlock_bh(&rn->lock);
@@ -103,15 +102,19 @@ void rxc_sockets_detach(struct rxc_net *rn)
 	}
 }
 
-/* From the link's timer. A window update is not sent while a system call owns
- * the socket. It is then as good as lost, and repeated like one.
+/* From the link's timer. If a system call owns the socket, TCP pushes when that
+ * lets go, and fine_rto then sends the ACK that is due.
  */
 void rxc_socket_act(struct sock *sk, enum rxc_action action)
 {
 	bh_lock_sock(sk);
-	if (action == RXC_SEND_REQUEST)
+	if (action == RXC_SEND_REQUEST) {
 		tcp_priv_push(sk);
-	else if (!sock_owned_by_user(sk) && rxc_socket_connected(sk))
+	} else if (sock_owned_by_user(sk)) {
+		rxc_count(sk, RXC_DEFERRED_UPDATES, 1);
+		tcp_priv_push(sk);
+	} else if (rxc_socket_connected(sk)) {
 		tcp_priv_send_ack(sk);
+	}
 	bh_unlock_sock(sk);
 }

@@ -1,163 +1,156 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * How wide a window to offer, and how narrow a one the peer will use.
+ * How wide a window to offer.
  *
- * A stock sender sits out its persist timer, 200 ms, on less than a segment.
- * With fine_rto it fills such a window at once, and so asks for more. An idle
- * connection to a peer that asks can be left almost shut, and has no burst to
- * give. The link's lock is held throughout.
+ * A window cannot be taken back, so what one message leaves unused lets the
+ * next begin with a burst. While flows compete, each therefore gets only what
+ * it is sure to use, or its share of what its path holds.
  */
-#include "internal.h"
+#include "sched.h"
 
-/* The idle window of a peer that asks. Any smaller would mostly be headers. */
-#define RXC_ASK_BYTES		128U
-/* No stock timer fires sooner than this, with a tick or two to spare. */
-#define RXC_STOCK_TIMER_US	(100 * USEC_PER_MSEC)
+/* What a sender may send at first (RFC 6928), so what never holds it back. */
+#define RXC_INITIAL_SEGMENTS	10U
 
-/* What the peer may still send. */
-u32 rxc_window_room(const struct rxc_flow *flow)
+/* Let the peer send at least @room more, from the next segment on. */
+void rxc_window_offer(struct rxc_flow *f, u32 room)
 {
-	return rxc_span(flow->acked,
-			rxc_later(flow->limit, READ_ONCE(flow->edge)));
+	f->limit = rxc_later(f->limit, f->high + room);
 }
 
-/* The part of that which was granted, and not added by rounding. */
-u32 rxc_window_granted(const struct rxc_flow *flow)
+/* The room at which a sender is as fast as with TCP's own window. */
+static u32 rxc_window_ample(const struct rxc_flow *f)
 {
-	return rxc_span(flow->acked, flow->limit);
+	u32 room = RXC_INITIAL_SEGMENTS * f->mss + rxc_received(f);
+
+	if (f->ended)
+		return RXC_INITIAL_SEGMENTS * f->mss;
+	if (f->history.peak > rxc_received(f))
+		room = max(room, rxc_message_at_most(f) + rxc_floor(f));
+	return room;
 }
 
-/* The least that the peer uses at once. Linux counts a FIN as a byte. */
-u32 rxc_window_least(const struct rxc_flow *flow)
-{
-	return flow->asks ? RXC_ASK_BYTES : flow->mss + 1;
-}
-
-/* Will the peer send more without a grant? */
-bool rxc_window_usable(const struct rxc_flow *flow)
-{
-	return rxc_window_room(flow) > flow->mss || rxc_message_fits(flow);
-}
-
-/* Make the window at least this wide, from the next segment on. */
-void rxc_window_offer(struct rxc_flow *flow, u32 window)
-{
-	u32 limit = flow->acked + rxc_round_up(window, flow->scale);
-
-	if (!after(limit, flow->limit))
-		return;
-	flow->prior_limit = flow->limit;
-	flow->limit = limit;
-}
-
-void rxc_window_keep_least(struct rxc_flow *flow)
-{
-	if (rxc_window_room(flow) < rxc_window_least(flow))
-		rxc_window_offer(flow, rxc_window_least(flow));
-}
-
-/* Each ACK rounds the window up again, and with a coarse unit that soon makes
- * room for a segment. Returns true if that has now been added to the grant.
+/* We begin to send. The host's own link paces requests, so as much as the size
+ * of one may come back without credit.
  */
-bool rxc_window_adopt_rounding(struct rxc_flow *flow)
+void rxc_window_turn(struct rxc_flow *f, const struct rxc_event *ev)
 {
-	u32 window = rxc_round_up(rxc_window_room(flow), flow->scale);
-
-	if (window - rxc_window_granted(flow) < flow->mss)
-		return false;
-	rxc_window_offer(flow, window);
-	return true;
+	rxc_message_turn(f);
+	if (ev->may_hold)
+		rxc_window_offer(f, min(ev->sending, rxc_window_ample(f)));
 }
 
-u32 rxc_window_initial(const struct rxc_flow *flow)
+/* There is no point in room that the application does not make use of. */
+static u32 rxc_window_within_tcp(const struct rxc_flow *f, u32 room)
 {
-	return RXC_INITIAL_SEGMENTS * flow->mss;
+	return max(min(room, rxc_span(f->high, f->tcp_edge)), rxc_floor(f));
 }
 
-/* With budget enough for all, there is no cause to slow a sender's start. */
-static u32 rxc_window_share(const struct rxc_flow *flow)
+/* For a flow that has the link to itself, or nearly. */
+void rxc_window_open(struct rxc_flow *f)
 {
-	return min(flow->link->budget.bytes / (rxc_link_active(flow->link) + 1),
-		   rxc_window_initial(flow) + rxc_message_received(flow));
+	rxc_window_offer(f, rxc_window_within_tcp(f, rxc_window_ample(f)));
 }
 
-/* How much to add. What a message leaves unused stays open, and lets the next
- * begin with a burst. So go by what is sure to come, and beyond that by what
- * has come: a quarter of it, or all if the link has nothing else to do.
+/* Room beyond the end of a message is free, as it is unlikely to be used. */
+void rxc_window_top_up(struct rxc_flow *f)
+{
+	u32 rest = f->ended ? 0 : rxc_message_rest(f);
+
+	if (f->ended || (rest && rest <= rxc_room(f)))
+		rxc_window_offer(f, rest + rxc_floor(f));
+}
+
+/* The room that the flow should have, given who else is in line. Twice what its
+ * path holds keeps it busy while a grant is on its way.
  */
-u32 rxc_window_step(const struct rxc_flow *flow)
+u32 rxc_window_wanted(const struct rxc_sched *s, const struct rxc_flow *f)
 {
-	bool contended = flow->link->nr_flows[RXC_WAITING] > 1;
-	u32 received = rxc_message_received(flow);
-	u32 sure = rxc_message_at_least(flow);
-	u32 window = sure - min(sure, received);
+	u32 others = s->waiting - (f->line != RXC_NO_LINE);
+	u32 pipe = 2 * rxc_bytes_in(s, rxc_loop_us(s, f)) + f->mss;
+	bool slow = f->asked && rxc_slow(s, f);
+	u32 rest = slow ? 0 : rxc_message_rest(f);
+	u32 room, share;
 
-	if (!window || !rxc_sizes_agree(flow->sizes[0], flow->sizes[1]))
-		window = max3(window, contended ? received / 4 : received,
-			      rxc_window_share(flow));
-	window = min(window, rxc_budget_quantum(flow->link));
-	return window - min(window, rxc_window_granted(flow));
-}
+	/* Flows that need no grant just now may yet send at the wrong time. */
+	if (rxc_wary(s) || rxc_very_slow(s, f))
+		others = max(others + 1, s->crowd) - 1;
+	share = pipe / (others + 1);
+	if (slow && share < rxc_floor(f))
+		return f->mss;
 
-/* Add about @step: whole segments, or just the rest of the message. */
-void rxc_window_widen(struct rxc_flow *flow, u32 step)
-{
-	u32 fewest = flow->asks ? 1 : RXC_NARROW_SEGMENTS;
-	u32 more = max(step / flow->mss, fewest) * flow->mss;
-	u32 granted = rxc_window_granted(flow);
-	u32 least = rxc_window_least(flow);
-	u32 rest = rxc_message_rest(flow);
-	u32 window;
-
-	if (rest > granted && rest - granted <= more + flow->mss)
-		window = max(rest, least);
+	/* A lone flow's path may have grown. But bulk would fill the port. */
+	if (!others && !(rxc_wary(s) && rxc_received(f) > RXC_BULK_BYTES))
+		room = rest ?: rxc_window_ample(f);
+	else if (rest)
+		room = min(rest, pipe);
 	else
-		window = rxc_round_down(granted + more, granted + least,
-					flow->scale);
-	rxc_window_offer(flow, window);
+		room = clamp(rxc_received(f) / 4, share, pipe);
+	if (!rest)
+		room = min3(room, rxc_window_ample(f),
+			    rxc_message_at_most(f) ?: room);
+	return rxc_window_within_tcp(f, room);
 }
 
-/* Leave a waiting flow a window below a segment that it has not had before. */
-void rxc_window_test_peer(struct rxc_flow *flow)
+/* The most that one turn adds. The port must hold that on top of its queue. */
+static u32 rxc_quantum(const struct rxc_sched *s, const struct rxc_flow *f)
 {
-	u32 room = rxc_window_room(flow);
-	u32 window = rxc_round_up(room ?: RXC_ASK_BYTES, flow->scale);
+	u32 bytes = rxc_bytes_in(s, s->est.slack_us * 2 / 3);
 
-	if (window >= flow->mss || (!room && flow->asks))
-		return;
-	flow->testing = after(flow->acked + window, flow->edge);
-	if (!room)
-		flow->edge = flow->acked + window;
+	return max(bytes - bytes % f->mss, rxc_floor(f));
 }
 
-/* For data up to @ack. Only a peer that asks fills that window, and soon. */
-void rxc_window_filled(struct rxc_flow *flow, u32 ack)
+/* The room after the flow's next turn. */
+u32 rxc_window_next(const struct rxc_sched *s, const struct rxc_flow *f)
 {
-	bool soon = rxc_flow_age_us(flow) < RXC_STOCK_TIMER_US;
+	u32 wanted = rxc_window_wanted(s, f), room = rxc_room(f);
+	u32 step;
 
-	if (flow->testing && ack == flow->edge && soon) {
-		rxc_count(flow->sk, RXC_ASKING_PEERS, !flow->asks);
-		flow->asks = true;
-	} else if (flow->request == RXC_SENT && !soon) {
-		flow->asks = false;
-	}
-	flow->testing = false;
+	if (wanted <= room)
+		return room;
+	step = (wanted - room + f->mss - 1) / f->mss * f->mss;
+	if (wanted == rxc_message_rest(f))
+		step = wanted - room;
+	return room + min(step, rxc_quantum(s, f));
 }
 
-/* For a grant that drew nothing. A message may have ended just where the small
- * window did, and so made a stock sender look like one that asks.
+/* Is it time for another turn? */
+bool rxc_window_short(const struct rxc_sched *s, const struct rxc_flow *f)
+{
+	u32 wanted = rxc_window_wanted(s, f), room = rxc_room(f);
+
+	if (f->asked && rxc_awaits_enough(s))
+		return false;
+	if (wanted == rxc_message_rest(f))
+		return room < wanted;
+	return room < min(wanted, rxc_floor(f)) ||
+	       room + min(wanted / 2, rxc_quantum(s, f)) <= wanted;
+}
+
+/* The scheduler learns of data by its ACK, which TCP delays for a lone segment.
+ * May the next segment be one whose ACK cannot wait for a second?
  */
-void rxc_window_unused(struct rxc_flow *flow)
+bool rxc_window_wants_ack(const struct rxc_flow *f)
 {
-	flow->asks = false;
-	rxc_window_keep_least(flow);
+	u32 rest = rxc_message_rest(f);
+
+	if (rxc_room(f) < rxc_floor(f))
+		return true;
+	return f->state != RXC_IDLE && (rest ? rest <= f->mss : f->asked);
 }
 
-/* For the end of a wait. A peer that had the time to ask has ceased to. */
-void rxc_window_end_test(struct rxc_flow *flow)
+/* The window for the segment of @ev. Rounding is upwards, because the right
+ * edge must never move back (RFC 9293, 3.8.6).
+ */
+u32 rxc_window_advertise(struct rxc_flow *f, const struct rxc_event *ev)
 {
-	if (flow->testing &&
-	    rxc_flow_age_us(flow) > flow->link->budget.patience_us)
-		flow->asks = false;
-	flow->testing = false;
+	u32 unit = 1U << f->scale;
+	u32 window = (rxc_span(ev->ack, f->limit) + unit - 1) & -unit;
+	u32 edge = ev->ack + min(window, ev->window);
+
+	f->limit = rxc_later(f->limit, edge);
+	if (f->edges[f->newest_edge] != (u16)edge) {
+		f->newest_edge = (f->newest_edge + 1) % RXC_NR_EDGES;
+		f->edges[f->newest_edge] = edge;
+	}
+	return edge - ev->ack;
 }

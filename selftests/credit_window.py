@@ -12,6 +12,7 @@ from dclib.testing import credit, ktap
 from dclib.testing.capture import Capture
 from dclib.testing.credit import (
     DATA,
+    MSS,
     RECEIVER,
     Rack,
     ask,
@@ -19,11 +20,13 @@ from dclib.testing.credit import (
     finish,
     promptly,
     push,
+    unsent,
 )
 
 MANY = 12
 SIZE = 10_000
 STOCK_TIMER_S = 0.2
+PAUSE_S = 0.004  # for which rx_credit awaits servers that are all silent
 
 
 def windows_of(capture):
@@ -67,12 +70,12 @@ def test_settings__refuse_a_bad_value(setting):
 
 
 def test_rate__is_the_devices_unless_it_has_none():
-    with Rack(rate_mbit=0) as rack:
+    with Rack() as rack:
         rack.receiver.batch("ip", ["link add none0 up type dummy"])
-        rack.receiver.sysctl({"net.rx_credit.rate_mbit": 0})
+        rack.tell(0)
         counters = rack.counters()
         ktap.eq((counters["devices"], counters["unrated_devices"]), (1, 1))
-        rack.receiver.sysctl({"net.rx_credit.rate_mbit": 10})
+        rack.tell(10)
         counters = rack.counters()
         ktap.eq((counters["devices"], counters["unrated_devices"]), (2, 0))
 
@@ -111,7 +114,7 @@ def test_edge__never_moves_back(most_memory):
         rack.receiver.sysctl({"net.rx_credit.enabled": 0})
         found = windows_of(capture)
         ktap.eq(credit.retractions(found), [], "retractions")
-        ktap.eq(len(found), MANY, "connections")
+        ktap.ge(len(found), MANY, "connections")
         rack.exercised("grants", MANY)
 
 
@@ -126,7 +129,6 @@ def test_checksums__hold_without_offload():
 
 def test_stock_sender__never_needs_its_persist_timer():
     """Messages are longer than foretold, and end at and around a segment."""
-    ktap.need_virtual_time("a stall of the machine looks the same")
     with Rack(rate_mbit=100) as rack:
         connections = rack.connect(MANY)
         for size in 5000, 5000, 5000, 9000, 1448, 1448, 1448, 2896, 1, 1, 1, 1449:
@@ -135,48 +137,31 @@ def test_stock_sender__never_needs_its_persist_timer():
         push(connections, SIZE)
         with promptly():
             finish(connections, SIZE)
-        ktap.eq(rack.counters()["asking_peers"], 0, "peers taken to ask")
+        rack.exercised("incasts")
 
 
-def test_stock_sender__is_not_mistaken_for_one_that_asks():
-    """The last bytes of a message happen to fill the small window."""
-    ktap.need_virtual_time()
+def test_stock_sender__goes_on_after_messages_that_fill_their_windows():
     with Rack() as rack:
         rack.receiver.sysctl({"net.ipv4.tcp_rmem": f"4096 131072 {6 << 20}"})
         connections = rack.connect(3 * MANY)
-        # The first window, and then the one that tests the sender.
+        # The first window, as the scale rounds it, and then one unit of the scale.
         for size in 2944, 128:
             push(connections, size)
             finish(connections, size)
-        rack.exercised("asking_peers")
+        rack.exercised("incasts")
         time.sleep(0.5)
-        rack.receiver.sysctl({"net.rx_credit.rate_mbit": 1000})
+        rack.speed_up()
+        rack.tell(1000)
         push(connections, SIZE)
         with promptly():
             finish(connections, SIZE)
 
 
-def test_overtaken_answer__is_no_sign_of_a_queue():
-    """It was lost, or thought about. A deep queue would raise the budget."""
-    ktap.need_virtual_time()
-    with Rack(rate_mbit=100) as rack:
-        connections = rack.connect(MANY)
-        for _ in range(3):
-            fetch(connections, SIZE)
-        ask(connections)
-        finish(connections[3:], SIZE)
-        before = rack.counters()["budget_raises"]
-        for ends in connections[:3]:
-            time.sleep(0.01)
-            push([ends], 100)
-        time.sleep(0.01)
-        ktap.eq(rack.counters()["budget_raises"], before, "raises")
-
-
 def test_held_request__is_neither_resent_nor_timed():
     ktap.need_virtual_time()
     with Rack() as rack:
-        rack.sender.batch("ip", ["route replace 10.0.0.0/24 dev eth0 quickack 1"])
+        rack.route("quickack 1")
+        rack.speed_up()
         connections = rack.connect(MANY)
         before = [sockinfo.tcp_info(near).rto_us for near, _ in connections]
         fetch(connections, 3 * SIZE)
@@ -187,10 +172,12 @@ def test_held_request__is_neither_resent_nor_timed():
 
 
 def test_requests__without_answers_soon_pass():
+    """The first might each draw two segments, at half the link's rate."""
     ktap.need_virtual_time()
     with Rack(rate_mbit=1000) as rack:
         connections = rack.connect(300)
-        for most_s in 0.008, 0.008, 0.001:
+        paced_s = 2 * rack.seconds_for(len(connections) * 2 * MSS)
+        for most_s in 2 * PAUSE_S + paced_s, 0.001, 0.001:
             start = time.monotonic()
             ask(connections)
             for _, far in connections:
@@ -218,10 +205,11 @@ def test_lost_update__is_repeated_until_routes_converge():
     ktap.need_virtual_time()
     with Rack() as rack:
         connections = rack.connect(MANY)
+        rack.speed_up()
         push(connections, SIZE)
         time.sleep(0.001)
         lose_updates(rack)
-        rack.receiver.sysctl({"net.rx_credit.rate_mbit": 1000})
+        rack.tell(1000)
         time.sleep(0.05)
         rack.sender.batch("tc", ["filter del dev eth0 ingress"])
         start = time.monotonic()
@@ -231,7 +219,7 @@ def test_lost_update__is_repeated_until_routes_converge():
 
 
 def test_lost_updates__are_made_up_for_by_the_persist_timer():
-    with Rack() as rack:
+    with Rack(stock_timers=True) as rack:
         connections = rack.connect(MANY)
         push(connections, SIZE)
         lose_updates(rack)
@@ -258,20 +246,23 @@ def test_leaving__opens_windows_and_sends_requests(leave):
         ask(asking)
         rack.exercised("held_requests")
         leave(rack, pushing + asking)
+        ktap.eq(unsent(asking), 0, "requests still held")
         ktap.eq(rack.counters()["sockets"], 0, "sockets with state")
+        rack.speed_up()
         with promptly():
             finish(pushing + asking, SIZE)
 
 
 def test_device__may_vanish():
-    with Rack(rate_mbit=2) as rack:
+    with Rack(rate_mbit=2, stock_timers=True) as rack:
         pushing, asking = rack.connect(MANY), rack.connect(MANY)
         push(pushing, SIZE)
         ask(asking)
         rack.receiver.batch("ip", ["link del eth0"])
         ktap.eq(rack.counters()["devices"], 0, "devices")
-        rack.receiver.sysctl({"net.rx_credit.rate_mbit": 100})
+        rack.tell(100)
         rack.plug("eth1")
+        rack.speed_up(100)
         finish(pushing + asking, SIZE)
 
 
@@ -279,12 +270,11 @@ def test_hold__is_bounded():
     ktap.need_virtual_time()
     with Rack(rate_mbit=1) as rack:
         connections = rack.connect(8 * MANY)
-        push(connections[:-1], 10 * SIZE)
         start = time.monotonic()
-        ask(connections[-1:])
+        ask(connections)
         connections[-1][1].recv(1)
         ktap.le(time.monotonic() - start, 1.2, "seconds held")
-        ktap.eq(rack.counters()["hold_timeouts"], 1, "hold timeouts")
+        rack.exercised("hold_timeouts")
 
 
 def test_short_message__does_not_wait_for_a_round_of_long_ones():
@@ -301,7 +291,7 @@ def test_short_message__does_not_wait_for_a_round_of_long_ones():
         rack.exercised("held_requests")
 
 
-def test_vlans__share_the_budget_of_their_device():
+def test_vlans__share_the_link_of_their_device():
     """A request waits for the credit that another namespace has taken."""
     ktap.need_virtual_time("the request must come while the credit is out")
     with Rack(rate_mbit=1) as rack, Netns("container") as container:
@@ -329,21 +319,23 @@ def test_lone_connection__gets_its_window_back():
     with Rack(rate_mbit=100) as rack, Capture(rack.receiver, "eth0") as capture:
         connections = rack.connect(MANY)
         fetch(connections, SIZE)
+        rack.exercised("incasts")
         time.sleep(0.1)
-        ktap.eq(rack.counters()["governed"], MANY, "governed after the incast")
         fetch(connections[:1], len(DATA) // 8)
-        ktap.eq(rack.counters()["governed"], MANY - 1, "governed after one woke")
         first = next(iter(windows_of(capture).values()))
         ktap.ge(len(first[-1]), 30_000, "its last window")
 
 
-def test_new_connections__settle_at_an_initial_window():
+def test_new_connection__offers_two_segments_until_it_asks():
+    """A request on a quiet link then makes room for a sender's initial window."""
     with Rack() as rack, Capture(rack.receiver, "eth0") as capture:
-        rack.connect(MANY)
-        rack.exercised("narrow_starts")
-        time.sleep(1.5)
-        for series in windows_of(capture).values():
-            ktap.ge(len(series[-1]), 14_480, "the last window")
+        connections = rack.connect(1)
+        ask(connections)
+        connections[0][1].recv(1)
+        *_, (syn, ack, request, *_) = windows_of(capture).values()
+        ktap.eq(len(syn), 2 * 1460, "the SYN's window")
+        ktap.between(len(ack), 2 * MSS, 3 * MSS, "the window after the handshake")
+        ktap.ge(len(request), 10 * MSS, "the request's window")
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ VERSION = 1
 _LEAST_LOSSES = 3
 # A stray mark may meet a queue too short to show in the round trip.
 _LEAST_QUEUELESS_ROUNDS = 20
-# The round in which an incast is first noticed may lose this many.
+# The overflow that corrects too high a guess at the rate may lose this many.
 _LEAST_CREDIT_LOSSES = 100
 _KERNEL_FLOOR_US = 200_000
 _LEFT_TO_DO = {
@@ -149,23 +149,6 @@ def _old_listeners(sockets: list[Socket]) -> Iterator[Finding]:
             )
 
 
-def _credit_rate(sockets: list[Socket]) -> Iterator[Finding]:
-    counters = observe.counters("rx_credit")
-    if not counters.get("unrated_devices") or system.read_sysctl(CREDIT_SYSCTL) != "1":
-        return
-    # Beside a device with a speed, such as a veth, go by the connections.
-    open_ones = any(
-        s.algorithm in observe.PROVIDERS and s.state == "ESTAB" for s in sockets
-    )
-    if not counters["devices"] or (open_ones and not counters["sockets"]):
-        yield Finding(
-            "credit-rate",
-            "credit does nothing, because the device does not know its speed",
-            "Run 'dctcpctl enable --credit-rate RATE', with the speed of the link "
-            "into this host.",
-        )
-
-
 def _credit(counters: dict[str, int]) -> Iterator[Finding]:
     def count(name: str) -> int:
         return counters.get(f"credit.{name}", 0)
@@ -176,16 +159,17 @@ def _credit(counters: dict[str, int]) -> Iterator[Finding]:
         yield Finding(
             "credit-slow",
             f"{count('hold_timeouts')} requests waited for credit in vain",
-            "Raise --credit-rate to the link's speed. If it is right, the host asks "
-            "for more at once than its link carries in a second.",
+            "The host asks for more at once than its link carries in a second: ask "
+            "for less at a time, or give it a faster link.",
         )
     losses, grants = count("losses"), count("grants")
     if losses >= _LEAST_CREDIT_LOSSES and losses * 100 > grants:
         yield Finding(
             "credit-losses",
             f"{losses} losses hit connections under credit, in {grants} grants",
-            "Lower --credit-rate to the speed of the switch's port (a veth claims "
-            "10 Gbit/s), or look for traffic on that port that is not governed.",
+            "Look on the switch's port for traffic that is not under credit, and for "
+            "more senders starting unsolicited than it holds two segments from. "
+            "Otherwise look for a faulty link on the path.",
         )
     if count("coarse_windows"):
         yield Finding(
@@ -273,7 +257,6 @@ def findings(given: marking.Given, interval_s: float, *, owners: bool) -> list[F
         *_refused(counters),
         *_old_listeners(sockets),
         *_one_sided(sockets, counters),
-        *_credit_rate(sockets),
         *_credit(counters),
         *_kernel_timeouts(counters),
         *_marks(counters),

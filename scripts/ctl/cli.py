@@ -331,7 +331,7 @@ def parser() -> argparse.ArgumentParser:
         "--credit-rate",
         type=_typed(units.megabits),
         metavar="RATE",
-        help="--credit, for a link of this speed and not of the device's",
+        help="--credit, with a first guess at the link's speed; it is learned anyway",
     )
     sub.add_argument(
         "--set",

@@ -16,7 +16,6 @@ NAMES = (
     "refused",
     "old-listener",
     "one-sided",
-    "credit-rate",
     "credit-slow",
     "credit-losses",
     "credit-coarse",

@@ -154,7 +154,7 @@ def _rows(report: Json) -> Iterator[tuple[str, str]]:
         speed = f"{rate} Mbit/s" if rate else "each device's speed"
         counts = f"{credit['incasts']} incasts, {credit['grants']} grants"
         governed = f"{credit['governed']} of {credit['sockets']} connections"
-        yield "credit", f"at {speed}: {counts}; governing {governed}"
+        yield "credit", f"starting from {speed}: {counts}; governing {governed}"
     for name, device in report["devices"].items():
         yield "device", f"{name}: {_describe_device(device)}"
     for name, module in report["modules"].items():

@@ -9,7 +9,7 @@ import os
 
 import testbed
 from dclib.testing import ktap
-from dclib.testing.credit import Rack, ask, fetch, finish, promptly, push
+from dclib.testing.credit import Rack, ask, fetch, finish, promptly, push, unsent
 
 MANY = 12
 SIZE = 10_000
@@ -22,6 +22,8 @@ def test_unload__opens_windows_and_sends_requests():
         ask(asking)
         rack.exercised("held_requests")
         ktap.true(testbed.try_unload("rx_credit"), "rx_credit unloads in use")
+        ktap.eq(unsent(asking), 0, "requests still held")
+        rack.speed_up()
         with promptly():
             finish(pushing + asking, SIZE)
         testbed.load("rx_credit")
@@ -53,7 +55,7 @@ def test_cpus__share_a_link_while_it_is_switched():
             for near, _ in connections:
                 testbed.reset(near)
 
-    with Rack(rate_mbit=20) as rack:
+    with Rack(rate_mbit=20, stock_timers=True) as rack:
         workers = [multiprocessing.Process(target=work, args=(n,)) for n in (0, 1)]
         for worker in workers:
             worker.start()

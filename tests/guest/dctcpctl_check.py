@@ -17,6 +17,7 @@ from dclib import topo
 from dclib.fabric import Fabric, Port, Queue
 from dclib.net.netns import Netns
 from dclib.testing import ktap
+from dclib.testing.credit import Rack, ask
 from dclib.traffic import Traffic, towards
 from rig import allowing, check, connection, ctl, has, listen, pair, status
 from testbed import reset
@@ -207,10 +208,11 @@ def test_check__credit_on_a_device_with_no_speed():
     with Netns() as ns:
         ns.batch("ip", ["link add eth0 up type dummy", "route add default dev eth0"])
         ctl(ns, "enable --prefix 10.0.0.0/8 --credit")
-        has(check(ns, ["credit-rate"]), "--credit-rate")
+        check(ns, [])
+        ktap.eq(scrape(ns)["rx_credit_unrated_devices",], 1, "unrated devices")
         ctl(ns, "enable --credit-rate 2.5gbit")
         check(ns, [])
-        has(ctl(ns, "status").output, "credit    at 2500 Mbit/s")
+        has(ctl(ns, "status").output, "credit    starting from 2500 Mbit/s")
         exported = scrape(ns)
         ktap.eq(
             [exported[n,] for n in ("dctcp_ext_credit_enabled", "rx_credit_devices")],
@@ -225,8 +227,8 @@ def test_check__credit_on_a_device_with_no_speed():
 
 @ktap.variants(
     right=("1gbit", 6 << 20, []),
-    too_low=("1mbit", 6 << 20, ["credit-slow"]),
-    too_high=("25gbit", 6 << 20, ["credit-losses"]),
+    too_low=("100mbit", 6 << 20, []),
+    too_high=("25gbit", 6 << 20, []),
     huge_buffers=("1gbit", 128 << 20, ["credit-coarse"]),
 )
 def test_check__credit_under_incast(case):
@@ -238,12 +240,28 @@ def test_check__credit_under_incast(case):
         with allowing("cubic_fine"):
             ctl(receiver.ns, f"{command} {rate}")
         with Traffic(senders) as traffic:
-            rounds = 10 if "credit-losses" in expected else 4
-            traffic.incast(
-                towards(receiver, senders), senders=47, rounds=rounds
-            ).result()
+            traffic.incast(towards(receiver, senders), senders=47, rounds=10).result()
         ktap.note(receiver.ns.counters("rx_credit"))
         check(receiver.ns, expected)
+
+
+def test_check__credit_for_more_than_the_link_carries():
+    with Rack(rate_mbit=1) as rack:
+        ask(rack.connect(100))
+        time.sleep(1.2)
+        has(check(rack.receiver, ["credit-slow"]), "ask for less")
+
+
+def test_check__credit_on_a_lossy_path():
+    with Fabric(topo.parse("star:hosts=4"), Port(queue=Queue.DROPTAIL)) as fabric:
+        receiver, *senders = fabric.hosts
+        with allowing("cubic_fine"):
+            ctl(receiver.ns, "enable --algorithm cubic_fine --default --credit")
+        for sender in senders:
+            fabric.set_path(sender, loss=0.05)
+        with Traffic(senders) as traffic:
+            traffic.incast(towards(receiver, senders), senders=47, rounds=10).result()
+        has(check(receiver.ns, ["credit-losses"]), "faulty link")
 
 
 @ktap.variants(

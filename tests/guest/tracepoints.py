@@ -1,7 +1,7 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
 # guests: qemu-full
-"""ftrace and perf both see a timeout, an update of alpha and the changes of mode."""
+"""ftrace and perf both see a timeout, updates of alpha and mode, and credit."""
 
 import re
 import subprocess
@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 from dclib.testing import ktap
+from dclib.testing.credit import Rack, fetch
 from rig import connection, listen, pair
 
 TRACING = Path("/sys/kernel/tracing")
@@ -44,11 +45,29 @@ def expect_all(trace, port):
         ktap.true(re.search(event, trace), f"{event} is missing from:\n{trace}")
 
 
-def test_tracepoints__reach_ftrace_and_perf():
+def start_tracing(events):
     if not (TRACING / "events").exists():
         subprocess.run(["mount", "-t", "tracefs", "tracefs", TRACING], check=True)
     (TRACING / "trace").write_text("")
-    (TRACING / "set_event").write_text("\n".join(EVENTS))
+    (TRACING / "set_event").write_text("\n".join(events))
+
+
+def test_credit__shows_each_state_of_a_flow_and_the_links_rate():
+    with Rack(rate_mbit=1) as rack:
+        connections = rack.connect(8)
+        start_tracing(["rx_credit:*"])
+        fetch(connections, 10_000)
+        (TRACING / "set_event").write_text("")
+        port = connections[-1][0].getsockname()[1]
+    trace = (TRACING / "trace").read_text()
+    states = re.findall(rf"rx_credit_flow: .* sport={port} .*state=(\w+)", trace)
+    ktap.eq(set(states), {"held", "granted", "waiting", "idle"}, "states")
+    rates = re.findall(r"rx_credit_link: .* rate_mbit=(\d+)", trace)
+    ktap.eq(rates[:1], ["1"], "the first rate")
+
+
+def test_tracepoints__reach_ftrace_and_perf():
+    start_tracing(EVENTS)
     pipe = subprocess.PIPE
     # perf records for as long as its command runs: until we close the pipe.
     record = ["perf", "record", "-q", "-a", "--no-buildid", "--synth=no"]

@@ -16,7 +16,7 @@ class Fault(NamedTuple):
     file: str
     right: str
     wrong: str
-    test: str  # a file of selftests/, and the start of its cases' names
+    test: str  # a file of selftests/, if any, and the start of its cases' names
     crash: str = ""  # what the kernel says, if the fault is one that stops it
 
     def apply(self, source):

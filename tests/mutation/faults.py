@@ -4,12 +4,12 @@
 test_patterns.py checks that they still apply, and test_faults.py applies them.
 """
 
+import credit_guest_faults
 import lossless_faults
 import rules
 from fault import Fault
 
 ALPHA = "tcp_dctcp_ext/dctcp_math.h"
-CREDIT = "rx_credit/flow.c"
 DCTCP = "tcp_dctcp_ext/dctcp.c"
 RTO = "fine_rto/rto_math.h"
 ECN = "sch_dcmark/ecn.c"
@@ -19,6 +19,7 @@ FAULTS = {
     **rules.SPEED,
     **rules.SAFETY,
     **lossless_faults.FAULTS,
+    **credit_guest_faults.FAULTS,
     "plb_hears_of_no_marks": Fault(
         DCTCP,
         "tcp_plb_update_state(sk, &ca->plb, share);",
@@ -30,54 +31,6 @@ FAULTS = {
         "return inet_csk(sk)->icsk_ca_ops == &dctcp_ext_ops;",
         "return true;",
         "../tests/guest/bpf_callbacks.py switch__inside_the_ack_of_the_old_state",
-    ),
-    "edge_rounded_down": Fault(
-        "rx_credit/credit_math.h",
-        "return (bytes + (1U << scale) - 1) >> scale << scale;",
-        "return bytes >> scale << scale;",
-        "credit_window.py edge__never_moves_back.scale_7",
-    ),
-    "requests_never_held": Fault(
-        CREDIT,
-        "return flow->request != RXC_HELD;",
-        "return true;",
-        "../tests/guest/credit_incast.py stock_senders__lose_nothing.one_segment",
-    ),
-    "credit_not_paced": Fault(
-        "rx_credit/budget.c",
-        "return b->clock_ns;",
-        "return 0;",
-        "../tests/guest/credit_incast.py long_path__",
-    ),
-    "update_not_repeated": Fault(
-        CREDIT,
-        "\tif (flow->untouched)\n\t\treturn rxc_flow_repeat(flow);\n",
-        "",
-        "credit_window.py lost_update__",
-    ),
-    "update_lost_to_an_outage": Fault(
-        CREDIT,
-        "#define RXC_SLOW_REPEATS\t12",
-        "#define RXC_SLOW_REPEATS\t0",
-        "credit_window.py lost_update__",
-    ),
-    "stock_sender_taken_to_ask": Fault(
-        CREDIT,
-        "\trxc_window_unused(flow);\n",
-        "",
-        "credit_window.py stock_sender__is_not_mistaken",
-    ),
-    "loss_is_taken_for_a_queue": Fault(
-        "rx_credit/budget.c",
-        "delay_us > link->now_us - b->answered_us",
-        "false",
-        "credit_window.py overtaken_answer__",
-    ),
-    "lost_grant_goes_unnoticed": Fault(
-        "rx_credit/budget.c",
-        "b->lost |= flow->mode == RXC_OVERDUE",
-        "b->lost |= false",
-        "../tests/guest/credit_incast.py 'budget__*no_holes' -r 2",
     ),
     "window_left_shut": Fault(
         "rx_credit/socket.c",

@@ -3,13 +3,14 @@
 
 import unittest
 
+import credit_faults
 from faults import FAULTS
 from lab import ROOT
 
 
 class Patterns(unittest.TestCase):
     def test_each_changes_its_file(self):
-        for name, fault in FAULTS.items():
+        for name, fault in (*FAULTS.items(), *credit_faults.FAULTS.items()):
             with self.subTest(name):
                 source = (ROOT / fault.file).read_text()
                 self.assertNotEqual(fault.apply(source), source)

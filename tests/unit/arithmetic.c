@@ -41,7 +41,6 @@ static u64 div_u64(u64 dividend, u32 divisor)
 #define inline
 
 #include "../../fine_rto/rto_math.h"
-#include "../../rx_credit/credit_math.h"
 #include "../../tcp_dctcp_ext/dctcp_math.h"
 
 const u32 alpha_one = DCTCP_ALPHA_ONE;

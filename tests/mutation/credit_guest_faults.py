@@ -1,0 +1,64 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Deliberate faults in what ties credit's scheduler to sockets and devices."""
+
+from fault import Fault
+
+HOOK = "rx_credit/hook.c"
+RULES = "../tests/guest/credit_rules.py"
+
+FAULTS = {
+    "syn_offers_a_wide_window": Fault(
+        HOOK,
+        "rxc_lower_window(skb, rxc_syn_window(sk));",
+        "rxc_lower_window(skb, U16_MAX);",
+        "credit_window.py new_connection__",
+    ),
+    "replies_are_held": Fault(
+        HOOK,
+        "ev.may_hold = conn->client && ",
+        "ev.may_hold = ",
+        f"{RULES} 'hold__*.reply'",
+    ),
+    "held_though_a_close_would_discard": Fault(
+        HOOK,
+        " && !rxc_close_would_discard(sk);",
+        " && (!rxc_close_would_discard(sk) || true);",
+        f"{RULES} 'hold__*.before_a_reset'",
+    ),
+    "request_stays_held_after_leaving": Fault(
+        "rx_credit/socket.c",
+        "if (held && sock_owned_by_user_nocheck(sk))",
+        "if (held && false)",
+        "credit_window.py leaving__opens_windows_and_sends_requests.off",
+    ),
+    "each_segment_takes_the_lock": Fault(
+        "rx_credit/link.c",
+        "if (!conn->listed && ",
+        "if (false && ",
+        f"{RULES} lock__",
+    ),
+    "each_device_has_its_own_link": Fault(
+        "rx_credit/device.c",
+        "entry->lowest == lowest",
+        "false",
+        "credit_window.py vlans__",
+    ),
+    "grant_lost_to_a_system_call": Fault(
+        "fine_rto/hooks.c",
+        "unlikely(READ_ONCE(st->tenant->ack_due))",
+        "false",
+        "../tests/guest/credit_cpus.py grant__",
+    ),
+    "bpf_handshake_is_missed": Fault(
+        "fine_rto/socket.c",
+        "fine_rto_slot(sk)->tag = fine_rto_pending_tag(sk);",
+        "fine_rto_slot(sk)->tag = 0;",
+        f"{RULES} 'bpf__*.cubic_fine'",
+    ),
+    "lone_segment_is_acknowledged_early": Fault(
+        "fine_rto/delack.c",
+        "return st->tenant && ",
+        "return false && ",
+        f"{RULES} 'lone_segment__*.with_credit'",
+    ),
+}
