@@ -7,7 +7,9 @@ The link is slow enough for an emulated CPU, and counters judge, not the clock.
 """
 
 import contextlib
+import dataclasses
 import hashlib
+import math
 import os
 import random
 import subprocess
@@ -25,21 +27,18 @@ DISK_BYTES = 1 << 20
 BLOCK, CHUNK = 4096, 32 * 1024
 # The port holds two segments from each disk, and an eighth of a stripe.
 LINK = Link(rate=10**7, rtt_us=200, buffer=64 * 1024)
-ENABLE = (
-    "enable --prefix 10.0.0.0/8 --algorithm cubic_fine --credit "
-    f"--credit-rate {LINK.rate}bit --method bpf"
-)
+ENABLE = "enable --prefix 10.0.0.0/8 --algorithm cubic_fine --credit --method bpf"
 
 
-def take_over(host):
+def take_over(host, rate):
     """Make the first namespace this host, since that is where NVMe's sockets live."""
     host.ns.run("ip", "link", "set", host.dev, "netns", 1)
     for command in (
         f"ip link set {host.dev} up",
         f"ip addr add {host.addr} dev {host.dev}",
         f"ip route add 10.0.0.0/8 via {host.switch.addr} dev {host.dev} onlink",
-        f"tc qdisc add dev {host.dev} root tbf rate {LINK.rate}bit "
-        f"burst {bucket(LINK.rate)} limit 10m",
+        f"tc qdisc add dev {host.dev} root tbf rate {rate}bit "
+        f"burst {bucket(rate)} limit 10m",
     ):
         subprocess.run(command.split(), check=True)
 
@@ -47,13 +46,21 @@ def take_over(host):
 class Array:
     """Disks that are read and written side by side, and what each should hold."""
 
-    def __init__(self, disks, hosts):
+    def __init__(self, disks, hosts, credit):
+        """A busy emulator can make a handshake as slow as a path that credit leaves
+        alone. Such a disk has TCP's own first window, and is not used.
+        """
         self.draw = random.Random(1)
-        contents = [bytearray(self.draw.randbytes(DISK_BYTES)) for _ in range(DISKS)]
-        self.contents = {
-            disks.add(hosts[n % len(hosts)], content): content
-            for n, content in enumerate(contents)
-        }
+        self.contents = {}
+        for _ in range(10 * DISKS):
+            host = hosts[len(self.contents) % len(hosts)]
+            content = bytearray(self.draw.randbytes(DISK_BYTES))
+            fd = disks.add(host, content)
+            if not credit or disks.widest_window(host) < CHUNK:
+                self.contents[fd] = content
+            if len(self.contents) == DISKS:
+                return
+        raise ktap.Failure("credit covers too few connections from their start")
 
     def _offset(self, size):
         return self.draw.randrange(0, DISK_BYTES - size, BLOCK)
@@ -87,17 +94,18 @@ class Array:
 @contextlib.contextmanager
 def storage(credit):
     ktap.need_modules("fine_rto", "rx_credit")
+    link = dataclasses.replace(LINK, rate=LINK.rate // math.isqrt(ktap.slowdown()))
     with (
-        star(LINK, STACKS["cubic"], HOSTS) as net,
+        star(link, STACKS["cubic"], HOSTS) as net,
         cgroup_v2(),
         contextlib.ExitStack() as cleanup,
     ):
-        take_over(net.receiver)
+        take_over(net.receiver, link.rate)
         cleanup.callback(subprocess.run, ["ip", "link", "del", net.receiver.dev])
         if credit:
-            ctl(None, ENABLE)
+            ctl(None, f"{ENABLE} --credit-rate {link.rate}bit")
             cleanup.callback(ctl, None, "disable")
-        yield net, Array(cleanup.enter_context(nvme.Disks()), net.senders)
+        yield net, Array(cleanup.enter_context(nvme.Disks()), net.senders, credit)
 
 
 def timeouts(net):

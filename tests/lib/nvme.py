@@ -53,6 +53,11 @@ class Disks(contextlib.ExitStack):
         os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_RANDOM)  # no readahead but ours
         return fd
 
+    def widest_window(self, host: Host) -> int:
+        """Of those that the newest disk's target, on this host, has been offered."""
+        shown = host.ns.run("ss", "-tin", f"sport = :{FIRST_PORT + self._count}").stdout
+        return max(map(int, re.findall(r"snd_wnd:(\d+)", shown)))
+
     def _make(self, folder: Path) -> Path:
         folder.mkdir()
         self.callback(folder.rmdir)
