@@ -241,6 +241,8 @@ def change_algorithm(_, connections):
 def test_leaving__opens_windows_and_sends_requests(leave):
     with Rack(rate_mbit=1) as rack:
         pushing, asking = rack.connect(MANY), rack.connect(MANY)
+        # With nothing in flight, no ACK of data can open a window by chance.
+        rack.speed_up()
         push(pushing, SIZE)
         time.sleep(0.01)
         ask(asking)
@@ -248,7 +250,6 @@ def test_leaving__opens_windows_and_sends_requests(leave):
         leave(rack, pushing + asking)
         ktap.eq(unsent(asking), 0, "requests still held")
         ktap.eq(rack.counters()["sockets"], 0, "sockets with state")
-        rack.speed_up()
         with promptly():
             finish(pushing + asking, SIZE)
 
