@@ -26,6 +26,7 @@ NEEDS = {
     "memcached": "memcached",
     "redis": "nutcracker redis-server",
     "nginx": "curl nginx",
+    "pods": "containernetworking-plugins",
     "roce": "ibverbs-providers python3-pyverbs",
     "dissect": "python3-scapy tshark",
     "lint": "mypy perl shellcheck sparse",
