@@ -82,7 +82,7 @@ static const struct pernet_template fine_rto_template = {
 	.nr_counters = ARRAY_SIZE(fine_rto_counter_names),
 };
 
-static void fine_rto_show_endpoints(struct seq_file *seq, const struct sock *sk)
+void fine_rto_show_endpoints(struct seq_file *seq, const struct sock *sk)
 {
 	u16 dport = ntohs(sk->sk_dport);
 
@@ -96,6 +96,7 @@ static void fine_rto_show_endpoints(struct seq_file *seq, const struct sock *sk)
 	seq_printf(seq, "%pI4:%u %pI4:%u", &sk->sk_rcv_saddr, sk->sk_num,
 		   &sk->sk_daddr, dport);
 }
+EXPORT_SYMBOL_GPL(fine_rto_show_endpoints);
 
 /* Reads without the socket lock, so a line may mix two instants. */
 static int fine_rto_show_flows(struct seq_file *seq, void *unused)

@@ -49,4 +49,7 @@ u32 fine_rto_timeouts(const struct sock *sk);
  */
 void fine_rto_show_window(const struct sock *sk, const char *mode);
 
+/* Begin a socket's line in /proc/net as fine_rto_flows does. Needs no lock. */
+void fine_rto_show_endpoints(struct seq_file *seq, const struct sock *sk);
+
 #endif

@@ -1,58 +1,83 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Which link a device leads to, and how fast that is.
+ * Which devices are ports, which link each leads to, and how fast that is.
  *
- * Data is taken to come in by the device that its ACKs leave by. VLANs,
- * macvlans and ipvlans share the link of the device below them, across
- * namespaces too. A veth does not tell where its peer leads, so it has its own.
- * The RTNL protects the table; the hook reads it under RCU.
+ * A port is a device at the bottom of its namespace: a card or a bond's member,
+ * but not the bond, bridge or VLAN above it. Each has a link of its own, except
+ * that a container's macvlan shares the link of the card below it.
+ *
+ * The RTNL protects the table of ports; the hooks read it under RCU.
  */
 #include <linux/ethtool.h>
 #include <linux/hashtable.h>
+#include <net/rtnetlink.h>
 
 #include "internal.h"
 
-struct rxc_device {
-	struct hlist_node node;
-	const struct net_device *dev;
-	const struct net_device *lowest;	/* only ever compared */
-	struct rxc_link *link;			/* NULL without memory */
-	bool rated;				/* the rate is not our guess */
-	struct rcu_head rcu;
-};
+static DEFINE_READ_MOSTLY_HASHTABLE(rxc_ports, 8);
 
-static DEFINE_READ_MOSTLY_HASHTABLE(rxc_devices, 8);
-
-static struct rxc_device *rxc_device_find(const struct net_device *dev)
+/* Its link may be on its way out, and have no reference left. */
+const struct rxc_port *rxc_port_find(u32 id)
 {
-	struct rxc_device *entry;
+	const struct rxc_port *port;
 
-	hash_for_each_possible_rcu(rxc_devices, entry, node, (unsigned long)dev,
-				   lockdep_rtnl_is_held())
-		if (entry->dev == dev)
-			return entry;
+	hash_for_each_possible_rcu(rxc_ports, port, node, id)
+		if (port->id == id)
+			return port;
 	return NULL;
 }
 
-/* The result may be on its way out, and have no reference left. */
-struct rxc_link *rxc_device_link(const struct net_device *dev)
+static struct rxc_port *rxc_port_of(const struct net_device *dev)
 {
-	const struct rxc_device *entry = rxc_device_find(dev);
+	struct rxc_port *port;
+	unsigned int bucket;
 
-	return entry ? entry->link : NULL;
+	ASSERT_RTNL();
+	hash_for_each(rxc_ports, bucket, port, node)
+		if (port->tap.dev == dev)
+			return port;
+	return NULL;
 }
 
-static struct net_device *rxc_device_lowest(struct net_device *dev)
+static bool rxc_is_card(const struct net_device *dev)
 {
-	for (;;) {
-		struct list_head *iter = dev->adj_list.lower.next;
-		struct net_device *lower = netdev_lower_get_next(dev, &iter);
+	return dev->dev.parent;
+}
 
-		/* A bond or a bridge is as fast as it says. */
-		if (!lower || netdev_lower_get_next(dev, &iter))
-			return dev;
-		dev = lower;
+/* Returns the device whose link @dev is a port to, or NULL if it is no port. */
+static struct net_device *rxc_device_base(struct net_device *dev)
+{
+	struct net_device *base = dev;
+
+	if (!netif_running(dev) || dev->flags & IFF_LOOPBACK)
+		return NULL;
+	while (!rxc_is_card(base)) {
+		struct list_head *iter = base->adj_list.lower.next;
+		struct net_device *lower = netdev_lower_get_next(base, &iter);
+
+		if (!lower)
+			break;
+		if (net_eq(dev_net(lower), dev_net(dev)))
+			return NULL;
+		if (netdev_lower_get_next(base, &iter))
+			break;
+		base = lower;
 	}
+	return base;
+}
+
+/* Do packets enter the node here? A tunnel's have come through another port
+ * first, and so have a container's when the host has credit on.
+ */
+static bool rxc_is_entrance(const struct net_device *dev)
+{
+	static const char * const cables[] = { "veth", "netkit", "tun" };
+	const struct rtnl_link_ops *ops = dev->rtnl_link_ops;
+
+	if (rxc_is_card(dev))
+		return true;
+	return ops && match_string(cables, ARRAY_SIZE(cables), ops->kind) >= 0 &&
+	       (net_eq(dev_net(dev), &init_net) || !rxc_host_enabled());
 }
 
 /* Returns 0 if the device does not know, as a virtio one does not. */
@@ -66,72 +91,107 @@ static unsigned int rxc_device_speed(struct net_device *dev)
 	return min(settings.base.speed, RXC_MAX_RATE_MBIT);
 }
 
-static struct rxc_link *rxc_device_get_link(const struct net_device *lowest,
-					    unsigned int rate_mbit)
+/* The setting is for the whole of a bond, so a member gets its part of that. */
+static unsigned int rxc_device_share(struct net_device *dev, unsigned int mbit)
 {
-	const struct rxc_device *entry;
+	struct net_device *bond = netdev_master_upper_dev_get(dev);
+	unsigned int own, whole;
+
+	if (!bond || !netif_is_lag_master(bond))
+		return mbit;
+	own = rxc_device_speed(dev);
+	whole = rxc_device_speed(bond);
+	return own && own < whole ? div_u64((u64)mbit * own, whole) : mbit;
+}
+
+static void rxc_port_count(const struct rxc_port *port, s64 amount)
+{
+	pernet_count(&rxc_net(dev_net(port->tap.dev))->files,
+		     port->rated ? RXC_DEVICES : RXC_UNRATED_DEVICES, amount);
+}
+
+/* Only the namespace that has a link's device may change its first guess. */
+static void rxc_port_update(struct rxc_port *port, const struct rxc_net *rn)
+{
+	unsigned int mbit = READ_ONCE(rn->rate_mbit);
+	struct net_device *dev = port->tap.dev;
+	struct rxc_link *link = port->link;
+
+	if (port->base == dev) {
+		WRITE_ONCE(link->configured, !!mbit);
+		WRITE_ONCE(link->rate_mbit, mbit ? rxc_device_share(dev, mbit) :
+						   rxc_device_speed(dev));
+	}
+	WRITE_ONCE(port->entrance, rxc_is_entrance(dev));
+	rxc_port_count(port, -1);
+	port->rated = link->rate_mbit;
+	rxc_port_count(port, 1);
+}
+
+static struct rxc_link *rxc_device_get_link(struct net_device *base, u32 id)
+{
+	const struct rxc_port *port;
 	unsigned int bucket;
 
-	hash_for_each(rxc_devices, bucket, entry, node) {
-		if (entry->link && entry->lowest == lowest) {
-			refcount_inc(&entry->link->refs);
-			WRITE_ONCE(entry->link->rate_mbit, rate_mbit);
-			return entry->link;
+	hash_for_each(rxc_ports, bucket, port, node) {
+		if (port->base == base) {
+			refcount_inc(&port->link->refs);
+			return port->link;
 		}
 	}
-	return rxc_link_create(rate_mbit);
+	return rxc_link_create(id, rxc_device_speed(base));
 }
 
-static void rxc_device_count(const struct rxc_device *entry, s64 amount)
+static void rxc_port_add(struct rxc_net *rn, struct net_device *dev,
+			 struct net_device *base)
 {
-	pernet_count(&rxc_net(dev_net(entry->dev))->files,
-		     entry->rated ? RXC_DEVICES : RXC_UNRATED_DEVICES, amount);
-}
+	struct rxc_port *port = kzalloc(sizeof(*port), GFP_KERNEL);
+	static u32 last_id;
 
-/* Flows that the link still governs are served until they send elsewhere. */
-static void rxc_device_remove(struct rxc_device *entry)
-{
-	if (!entry)
-		return;
-	hash_del_rcu(&entry->node);
-	rxc_device_count(entry, -1);
-	if (entry->link)
-		rxc_link_put(entry->link);
-	kfree_rcu(entry, rcu);
-}
-
-static void rxc_device_add(struct rxc_net *rn, struct net_device *dev)
-{
-	struct rxc_device *entry = kzalloc(sizeof(*entry), GFP_KERNEL);
-	struct net_device *lowest = rxc_device_lowest(dev);
-	unsigned int rate_mbit;
-
-	if (!entry) {
+	last_id = last_id % RXC_MAX_PORT_ID + 1;
+	if (port)
+		port->link = rxc_device_get_link(base, last_id);
+	if (!port || !port->link) {
 		pernet_count(&rn->files, RXC_ALLOC_FAILURES, 1);
+		kfree(port);
 		return;
 	}
-	rate_mbit = READ_ONCE(rn->rate_mbit) ?: rxc_device_speed(lowest);
-	entry->dev = dev;
-	entry->lowest = lowest;
-	entry->rated = rate_mbit;
-	entry->link = rxc_device_get_link(lowest, rate_mbit);
-	pernet_count(&rn->files, RXC_ALLOC_FAILURES, !entry->link);
-	hash_add_rcu(rxc_devices, &entry->node, (unsigned long)dev);
-	rxc_device_count(entry, 1);
+	port->id = last_id;
+	port->base = base;
+	port->tap.dev = dev;
+	rxc_port_count(port, 1);
+	rxc_port_update(port, rn);
+	hash_add_rcu(rxc_ports, &port->node, port->id);
+	rxc_arrival_watch(port);
 }
 
-/* A new entry goes in before the old one goes out, and so inherits its link. */
+/* Flows that the link still governs are served until they next send. */
+static void rxc_port_remove(struct rxc_port *port)
+{
+	if (!port)
+		return;
+	rxc_arrival_unwatch(port);
+	hash_del_rcu(&port->node);
+	rxc_port_count(port, -1);
+	rxc_link_put(port->link);
+	kfree_rcu(port, rcu);
+}
+
 static void rxc_devices_scan(struct rxc_net *rn)
 {
-	struct net_device *dev;
+	struct net_device *dev, *base;
 
 	for_each_netdev(rn->net, dev) {
-		struct rxc_device *old = rxc_device_find(dev);
+		struct rxc_port *port = rxc_port_of(dev);
 
-		if (rn->watching && netif_running(dev) &&
-		    !(dev->flags & IFF_LOOPBACK))
-			rxc_device_add(rn, dev);
-		rxc_device_remove(old);
+		base = rn->watching ? rxc_device_base(dev) : NULL;
+		if (port && port->base == base) {
+			rxc_port_update(port, rn);
+			continue;
+		}
+		rxc_port_remove(port);
+		if (base)
+			rxc_port_add(rn, dev, base);
 	}
 }
 
@@ -159,12 +219,13 @@ static int rxc_device_event(struct notifier_block *block, unsigned long event,
 
 	switch (event) {
 	case NETDEV_UNREGISTER:
-		rxc_device_remove(rxc_device_find(dev));
+		rxc_port_remove(rxc_port_of(dev));
 		break;
 	case NETDEV_UP:
 	case NETDEV_DOWN:
 	case NETDEV_CHANGE:
 	case NETDEV_CHANGEUPPER:
+	case NETDEV_CHANGELOWERSTATE:
 		if (rn->watching)
 			queue_work(system_long_wq, &rn->rescan);
 		break;
@@ -174,14 +235,9 @@ static int rxc_device_event(struct notifier_block *block, unsigned long event,
 
 int rxc_devices_watch(struct rxc_net *rn)
 {
-	int err;
-
 	INIT_WORK(&rn->rescan, rxc_devices_rescan);
 	rn->notifier.notifier_call = rxc_device_event;
-	err = register_netdevice_notifier_net(rn->net, &rn->notifier);
-	if (!err)
-		rxc_devices_update(rn, true);
-	return err;
+	return register_netdevice_notifier_net(rn->net, &rn->notifier);
 }
 
 void rxc_devices_unwatch(struct rxc_net *rn)
@@ -189,4 +245,34 @@ void rxc_devices_unwatch(struct rxc_net *rn)
 	rxc_devices_update(rn, false);
 	unregister_netdevice_notifier_net(rn->net, &rn->notifier);
 	cancel_work_sync(&rn->rescan);
+}
+
+/* /proc/net/rx_credit_links. A line may mix two instants. */
+int rxc_devices_show(struct seq_file *seq, void *unused)
+{
+	const struct rxc_port *port;
+	unsigned int bucket;
+
+	seq_puts(seq, "link device rate_mbit guess_mbit source bytes\n");
+	rcu_read_lock();
+	hash_for_each_rcu(rxc_ports, bucket, port, node) {
+		const struct rxc_link *link = port->link;
+		const struct rxc_estimate *est = &link->sched.est;
+		unsigned int mbit = READ_ONCE(link->rate_mbit);
+		const char *source = mbit ? "device" : "default";
+		struct net_device *dev = port->tap.dev;
+		struct rtnl_link_stats64 stats;
+
+		if (!net_eq(dev_net(dev), seq_file_single_net(seq)))
+			continue;
+		/* The estimate takes up a new guess with the next segment. */
+		seq_printf(seq, "%u %s %u %u %s %llu\n", link->id, dev->name,
+			   READ_ONCE(est->told_mbit) == mbit ?
+			   READ_ONCE(est->rate_mbit) : mbit ?: RXC_GUESS_MBIT,
+			   mbit ?: RXC_GUESS_MBIT,
+			   READ_ONCE(link->configured) ? "setting" : source,
+			   dev_get_stats(dev, &stats)->rx_bytes);
+	}
+	rcu_read_unlock();
+	return 0;
 }

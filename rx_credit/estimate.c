@@ -25,9 +25,6 @@
 #define RXC_SLACK_BYTES		(6 * 1514U)
 #define RXC_SLACK_US		30U
 
-/* Too high a guess costs an overflow, and too low a one some milliseconds. */
-#define RXC_GUESS_MBIT		1000U
-
 #define RXC_GAIN_ONE		1024
 /* In each epoch, it may rise by one for this much of the slack. */
 #define RXC_GAIN_STEP_US	15

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The one netfilter hook, which sees each segment as TCP sends it.
+ * The netfilter hook that sees each segment as TCP sends it.
  *
  * It runs under the socket lock, and before connection tracking and the
- * firewall, which so see just what goes on the wire. Arriving data needs no
- * hook, because TCP's ACKs tell of it.
+ * firewall, which so see just what goes on the wire. It learns of arriving
+ * data from TCP's ACKs.
  *
  * Only the header's window is lowered. TCP goes on believing in the wider one,
  * so whatever goes wrong here, it accepts everything that a peer may send.
@@ -22,6 +22,10 @@
 #define RXC_MAX_RTT_US		2000U
 /* The longest wait of a request: time for 125 MB at 1 Gbit/s to go first. */
 #define RXC_HOLD		HZ
+/* A connection changes ports after this many segments in a row say so. Fewer
+ * would keep moving one whose packets are sprayed over several.
+ */
+#define RXC_STRAYS		8
 
 /* Is this a segment straight from its socket? Tunnels, VRFs and ipvlan bring
  * some past again, wrapped or with a device, and perhaps without the lock.
@@ -30,10 +34,9 @@ static bool rxc_from_tcp(const struct sk_buff *skb,
 			 const struct nf_hook_state *state)
 {
 	const struct sock *sk = state->sk;
-	u8 protocol = state->pf == NFPROTO_IPV4 ? ip_hdr(skb)->protocol :
-						  ipv6_hdr(skb)->nexthdr;
 
-	return protocol == IPPROTO_TCP && sk && sk == skb->sk && !skb->dev &&
+	return rxc_protocol(skb, state) == IPPROTO_TCP &&
+	       sk && sk == skb->sk && !skb->dev &&
 	       sk_fullsock(sk) && sk->sk_type == SOCK_STREAM &&
 	       sk->sk_protocol == IPPROTO_TCP;
 }
@@ -138,24 +141,27 @@ static struct rxc_event rxc_read_event(struct rxc_conn *conn,
 }
 
 /* Begin to set the window of a connection whose peer may send up to @edge. */
-static void rxc_govern(struct rxc_conn *conn, struct rxc_link *link,
+static void rxc_govern(struct rxc_conn *conn, const struct rxc_port *port,
 		       const struct sk_buff *skb, u32 edge)
 {
 	const struct tcp_sock *tp = tcp_sk(conn->sk);
+	int header = skb_transport_offset(skb) + tp->tcp_header_len;
+	/* The route to a service address may be loopback's, with a huge MSS. */
+	int mss = min_t(int, tp->advmss, READ_ONCE(port->tap.dev->mtu) - header);
 	struct rxc_flow *flow = &conn->flow;
 
-	if (!refcount_inc_not_zero(&link->refs))
+	if (!refcount_inc_not_zero(&port->link->refs))
 		return;
 	*flow = (struct rxc_flow) {
-		.mss = max_t(u16, tp->advmss, TCP_MIN_MSS),
-		.header = ETH_HLEN + skb_transport_offset(skb) +
-			  tp->tcp_header_len,
+		.waited_ns = flow->waited_ns,
+		.mss = max_t(int, mss, TCP_MIN_MSS),
+		.header = ETH_HLEN + header,
 		.scale = tp->rx_opt.rcv_wscale,
 		.rtt_us = tcp_min_rtt(tp),
 	};
 	rxc_flow_init(flow, tp->rcv_nxt, edge);
 	conn->data_segs_in = tp->data_segs_in;
-	conn->link = link;
+	WRITE_ONCE(conn->link, port->link);
 	rxc_count(conn->sk, RXC_GOVERNED, 1);
 	rxc_count(conn->sk, RXC_COARSE_WINDOWS, BIT(flow->scale) > flow->mss);
 }
@@ -191,12 +197,31 @@ static unsigned int rxc_governed(struct rxc_conn *conn, struct sk_buff *skb)
 	return NF_ACCEPT;
 }
 
+/* Returns the port of a connection whose last packet came by @way, if known.
+ * An inner port shows only when the entrance's note was displaced.
+ */
+static const struct rxc_port *rxc_follow(struct rxc_conn *conn, u32 way)
+{
+	const struct rxc_port *port = rxc_port_find(rxc_way_port(conn->way));
+
+	if (unlikely(way && way != conn->way)) {
+		if (port && (conn->way & ~way & RXC_WAY_ENTRANCE ||
+			     ++conn->strays < RXC_STRAYS))
+			return port;
+		conn->way = way;
+		port = rxc_port_find(rxc_way_port(way));
+	}
+	conn->strays = 0;
+	return port;
+}
+
 static unsigned int rxc_established(struct sock *sk, struct sk_buff *skb,
-				    struct rxc_link *link,
-				    struct fine_rto_tenant **slot)
+				    u32 way, struct fine_rto_tenant **slot)
 {
 	const struct tcp_sock *tp = tcp_sk(sk);
+	bool far = tcp_min_rtt(tp) > RXC_MAX_RTT_US, unseen;
 	u32 edge = tp->rcv_wup + tp->rcv_wnd;
+	const struct rxc_port *port;
 	struct rxc_conn *conn;
 
 	/* A connection that TCP_REPAIR has restored sends only a probe, whose
@@ -205,13 +230,11 @@ static unsigned int rxc_established(struct sock *sk, struct sk_buff *skb,
 	if (unlikely(!tp->srtt_us) &&
 	    before(ntohl(tcp_hdr(skb)->seq), tp->snd_una))
 		tcp_priv_ack_soon(sk);
-	if (tcp_min_rtt(tp) > RXC_MAX_RTT_US)
-		link = NULL;
 
 	if (likely(*slot)) {
 		conn = container_of(*slot, struct rxc_conn, tenant);
 	} else {
-		conn = link ? rxc_socket_attach(sk, slot) : NULL;
+		conn = way && !far ? rxc_socket_attach(sk, slot) : NULL;
 		if (!conn)
 			return NF_ACCEPT;
 		conn->client = rxc_has_ephemeral_port(sk);
@@ -223,16 +246,21 @@ static unsigned int rxc_established(struct sock *sk, struct sk_buff *skb,
 		}
 	}
 
-	/* Start afresh on a new route, or if a segment has passed unseen with
+	port = far ? NULL : rxc_follow(conn, way);
+	unseen = tp->segs_out - conn->segs_out != skb_shinfo(skb)->gso_segs;
+	conn->segs_out = tp->segs_out;
+
+	/* Start afresh on a new link, or if a segment has passed unseen with
 	 * TCP's window. The old link still has to send a request it holds.
 	 */
-	if (unlikely(conn->link && (conn->link != link ||
-				    tp->segs_out - conn->segs_out !=
-				    skb_shinfo(skb)->gso_segs)))
+	if (unlikely(conn->link &&
+		     (unseen || !port || port->link != conn->link))) {
 		rxc_link_leave(conn, true);
-	conn->segs_out = tp->segs_out;
-	if (unlikely(!conn->link && link))
-		rxc_govern(conn, link, skb, edge);
+		if (!conn->link && !unseen)
+			edge = conn->flow.limit;
+	}
+	if (unlikely(!conn->link && port))
+		rxc_govern(conn, port, skb, edge);
 	return conn->link ? rxc_governed(conn, skb) : NF_ACCEPT;
 }
 
@@ -248,8 +276,8 @@ static unsigned int rxc_hook(void *priv, struct sk_buff *skb,
 
 	th = tcp_hdr(skb);
 	if (unlikely(th->syn || th->rst)) {
-		if (!th->ack && !th->rst && rxc_device_link(state->out) &&
-		    rxc_narrows_syn(sk) && !compat_tcp_is_signed(sk))
+		if (!th->ack && !th->rst && rxc_narrows_syn(sk) &&
+		    !compat_tcp_is_signed(sk))
 			rxc_lower_window(skb, rxc_syn_window(sk));
 		return NF_ACCEPT;
 	}
@@ -261,22 +289,30 @@ static unsigned int rxc_hook(void *priv, struct sk_buff *skb,
 		rxc_count(sk, RXC_SIGNED_SEGMENTS, 1);
 		return NF_ACCEPT;
 	}
-	return rxc_established(sk, skb, rxc_device_link(state->out), slot);
+	return rxc_established(sk, skb, rxc_arrival_way(skb, state), slot);
 }
 
-static const struct nf_hook_ops rxc_hook_ops = {
-	.hook = rxc_hook,
-	.pf = NFPROTO_INET,
-	.hooknum = NF_INET_LOCAL_OUT,
-	.priority = NF_IP_PRI_FIRST,
+static const struct nf_hook_ops rxc_hooks[] = {
+	{
+		.hook = rxc_arrival_hook,
+		.pf = NFPROTO_INET,
+		.hooknum = NF_INET_LOCAL_IN,
+		.priority = NF_IP_PRI_LAST - 1,
+	},
+	{
+		.hook = rxc_hook,
+		.pf = NFPROTO_INET,
+		.hooknum = NF_INET_LOCAL_OUT,
+		.priority = NF_IP_PRI_FIRST,
+	},
 };
 
 int rxc_hook_add(struct net *net)
 {
-	return nf_register_net_hook(net, &rxc_hook_ops);
+	return nf_register_net_hooks(net, rxc_hooks, ARRAY_SIZE(rxc_hooks));
 }
 
 void rxc_hook_remove(struct net *net)
 {
-	nf_unregister_net_hook(net, &rxc_hook_ops);
+	nf_unregister_net_hooks(net, rxc_hooks, ARRAY_SIZE(rxc_hooks));
 }

@@ -8,7 +8,9 @@
 
 #include <linux/hrtimer.h>
 #include <linux/mutex.h>
+#include <linux/netfilter.h>
 #include <linux/refcount.h>
+#include <linux/seq_file_net.h>
 #include <linux/spinlock.h>
 
 #include "compat.h"
@@ -36,7 +38,9 @@ struct rxc_net {
 	struct net *net;
 	struct pernet_files files;
 
-	struct mutex mutex;	/* for changes of the settings */
+	struct list_head node;	/* among all namespaces */
+	struct mutex mutex;	/* for switching on and off */
+	bool active;		/* by its own setting, or the host's */
 	bool watching;		/* for devices; under the RTNL */
 	struct notifier_block notifier;
 	struct work_struct rescan;
@@ -46,16 +50,44 @@ struct rxc_net {
 	struct hlist_head conns;
 };
 
-/* The way into this host through one device, whichever namespaces use it. */
+/* A cable into this host, whichever namespaces its traffic is for. */
 struct rxc_link {
 	struct rxc_sched sched;
 	spinlock_t lock;	/* for @sched, @armed_ns and listed flows */
 	struct hrtimer timer;
 	u64 armed_ns;		/* when @timer is due; 0 while it runs */
 	unsigned int rate_mbit;	/* the first guess, as last configured */
-	refcount_t refs;	/* of devices and connections */
+	bool configured;	/* by the sysctl, and not by the device */
+	u32 id;			/* its name in /proc/net */
+	refcount_t refs;	/* of ports and connections */
 	struct rcu_head rcu;
 };
+
+/* A device by which packets come into a namespace. */
+struct rxc_port {
+	struct hlist_node node;
+	u32 id;
+	bool entrance;		/* they have passed no other port before */
+	bool rated;		/* the link's first guess is not our own */
+	struct rxc_link *link;	/* holds a reference */
+	const struct net_device *base;	/* the link's; only ever compared */
+	struct packet_type tap;		/* has the port's own device */
+	struct rcu_head rcu;
+};
+
+/* A way in is a port's id, and whether that is an entrance. 0 is none. */
+#define RXC_WAY_ENTRANCE	BIT(31)
+#define RXC_MAX_PORT_ID		(RXC_WAY_ENTRANCE - 1)
+
+static inline u32 rxc_way(u32 port_id, bool entrance)
+{
+	return port_id | (entrance ? RXC_WAY_ENTRANCE : 0);
+}
+
+static inline u32 rxc_way_port(u32 way)
+{
+	return way & RXC_MAX_PORT_ID;
+}
 
 /* One connection. The socket lock protects it. While it is @listed, the link's
  * timer may work on @flow too, and that takes the link's lock instead.
@@ -67,15 +99,19 @@ struct rxc_conn {
 	struct hlist_node node;
 	u32 segs_out;		/* tp->segs_out at the last segment seen */
 	u32 data_segs_in;	/* the same */
+	u32 way;		/* by which its data arrives */
+	u8 strays;		/* segments in a row that saw another way */
 	bool listed;		/* @flow was not IDLE at that segment */
 	bool wants_ack;		/* at once, for the next data */
 	bool client;		/* what it sends are requests, not replies */
 	struct rxc_flow flow;
+	struct rcu_head rcu;
 };
 
 /* netns.c */
 extern struct pernet_operations rxc_net_ops;
 struct rxc_net *rxc_net(const struct net *net);
+bool rxc_host_enabled(void);
 
 static inline void rxc_count(const struct sock *sk, unsigned int counter,
 			     s64 amount)
@@ -83,18 +119,34 @@ static inline void rxc_count(const struct sock *sk, unsigned int counter,
 	pernet_count(&rxc_net(sock_net(sk))->files, counter, amount);
 }
 
+static inline u8 rxc_protocol(const struct sk_buff *skb,
+			      const struct nf_hook_state *state)
+{
+	return state->pf == NFPROTO_IPV4 ? ip_hdr(skb)->protocol :
+					   ipv6_hdr(skb)->nexthdr;
+}
+
+/* arrival.c */
+void rxc_arrival_watch(struct rxc_port *port);
+void rxc_arrival_unwatch(struct rxc_port *port);
+unsigned int rxc_arrival_hook(void *priv, struct sk_buff *skb,
+			      const struct nf_hook_state *state);
+u32 rxc_arrival_way(const struct sk_buff *skb,
+		    const struct nf_hook_state *state);
+
 /* device.c */
-struct rxc_link *rxc_device_link(const struct net_device *dev);
+const struct rxc_port *rxc_port_find(u32 id);
 int rxc_devices_watch(struct rxc_net *rn);
 void rxc_devices_update(struct rxc_net *rn, bool watching);
 void rxc_devices_unwatch(struct rxc_net *rn);
+int rxc_devices_show(struct seq_file *seq, void *unused);
 
 /* hook.c */
 int rxc_hook_add(struct net *net);
 void rxc_hook_remove(struct net *net);
 
 /* link.c */
-struct rxc_link *rxc_link_create(unsigned int rate_mbit);
+struct rxc_link *rxc_link_create(u32 id, unsigned int rate_mbit);
 void rxc_link_put(struct rxc_link *link);
 bool rxc_link_event(struct rxc_conn *conn, const struct rxc_event *ev,
 		    u32 *window);
@@ -105,5 +157,6 @@ struct rxc_conn *rxc_socket_attach(struct sock *sk,
 				   struct fine_rto_tenant **slot);
 void rxc_socket_act(struct sock *sk, enum rxc_action action);
 void rxc_sockets_detach(struct rxc_net *rn);
+int rxc_sockets_show(struct seq_file *seq, void *unused);
 
 #endif

@@ -106,6 +106,7 @@ bool rxc_line_open(const struct rxc_sched *s, enum rxc_line_id id)
 void rxc_unlist(struct rxc_sched *s, struct rxc_flow *f)
 {
 	if (f->line != RXC_NO_LINE) {
+		f->waited_ns += s->now_ns - f->state_ns;
 		s->lines[f->line].length--;
 		WRITE_ONCE(s->waiting, s->waiting - 1);
 	}

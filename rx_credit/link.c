@@ -104,7 +104,7 @@ bool rxc_link_leave(struct rxc_conn *conn, bool unless_held)
 	}
 	if (!held || !unless_held) {
 		conn->listed = false;
-		conn->link = NULL;
+		WRITE_ONCE(conn->link, NULL);
 		rxc_link_put(link);
 		rxc_count(conn->sk, RXC_GOVERNED, -1);
 	}
@@ -155,12 +155,13 @@ static enum hrtimer_restart rxc_link_expired(struct hrtimer *timer)
 	return HRTIMER_NORESTART;
 }
 
-struct rxc_link *rxc_link_create(unsigned int rate_mbit)
+struct rxc_link *rxc_link_create(u32 id, unsigned int rate_mbit)
 {
 	struct rxc_link *link = kzalloc(sizeof(*link), GFP_KERNEL);
 
 	if (!link)
 		return NULL;
+	link->id = id;
 	link->rate_mbit = rate_mbit;
 	link->armed_ns = U64_MAX;
 	rxc_lines_init(&link->sched);

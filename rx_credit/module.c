@@ -4,8 +4,9 @@
  * and the switch's port can take, by means of TCP's advertised window.
  *
  * hook.c sees each outgoing segment, and may lower its window or hold it back.
- * device.c says which link the connection uses, and link.c puts the segment to
- * that link's scheduler, which sched.h describes.
+ * arrival.c says which port the connection's data comes through, and device.c
+ * which link that leads to. link.c puts the segment to that link's scheduler,
+ * which sched.h describes.
  */
 #include <linux/module.h>
 

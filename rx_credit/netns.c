@@ -1,15 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A namespace's sysctls and counters, and switching it on and off. */
+/*
+ * A namespace's sysctls and counters, and switching it on and off.
+ *
+ * Credit is active in a namespace if it is enabled there or in the first one,
+ * the host's. Locks nest in this order: rxc_nets_mutex, a namespace's mutex,
+ * then the RTNL or a socket's lock.
+ */
 #include <net/net_namespace.h>
 #include <net/netns/generic.h>
 
 #include "internal.h"
 
 static unsigned int rxc_net_id __read_mostly;
+static DEFINE_MUTEX(rxc_nets_mutex);
+static LIST_HEAD(rxc_nets);
 
 struct rxc_net *rxc_net(const struct net *net)
 {
 	return net_generic(net, rxc_net_id);
+}
+
+bool rxc_host_enabled(void)
+{
+	return READ_ONCE(rxc_net(&init_net)->enabled);
 }
 
 static int rxc_switch_on(struct rxc_net *rn)
@@ -25,41 +38,69 @@ static int rxc_switch_on(struct rxc_net *rn)
 		rxc_devices_unwatch(rn);
 		return err;
 	}
-	/* No SYN that is stamped from here on can miss the hook. */
-	synchronize_net();
 	WRITE_ONCE(rn->hooked_us, tcp_clock_us());
+	rn->active = true;
 	return 0;
 }
 
 static void rxc_switch_off(struct rxc_net *rn)
 {
 	rxc_hook_remove(rn->net);
-	synchronize_net();
-	rxc_sockets_detach(rn);
+	/* A namespace that is ending has no sockets of ours left. */
+	if (check_net(rn->net)) {
+		synchronize_net();
+		rxc_sockets_detach(rn);
+	}
 	rxc_devices_unwatch(rn);
+	rn->active = false;
+}
+
+/* Bring a namespace into line with its own settings and the host's. */
+static int rxc_net_follow(struct rxc_net *rn)
+{
+	bool wanted;
+	int err = 0;
+
+	mutex_lock(&rn->mutex);
+	wanted = READ_ONCE(rn->enabled) || rxc_host_enabled();
+	if (wanted && !rn->active)
+		err = rxc_switch_on(rn);
+	else if (!wanted && rn->active)
+		rxc_switch_off(rn);
+	if (rn->active)
+		rxc_devices_update(rn, true);
+	mutex_unlock(&rn->mutex);
+	return err;
+}
+
+/* The same, for all that a change in the settings of @changed concerns. */
+static int rxc_nets_follow(struct rxc_net *changed)
+{
+	struct rxc_net *rn;
+	int err = 0;
+
+	if (!net_eq(changed->net, &init_net))
+		return rxc_net_follow(changed);
+	mutex_lock(&rxc_nets_mutex);
+	list_for_each_entry(rn, &rxc_nets, node)
+		err = rxc_net_follow(rn) ?: err;
+	mutex_unlock(&rxc_nets_mutex);
+	return err;
 }
 
 static int rxc_proc_enabled(compat_ctl_table *table, int write, void *buffer,
 			    size_t *len, loff_t *pos)
 {
 	struct rxc_net *rn = container_of(table->data, struct rxc_net, enabled);
-	struct ctl_table copy = *table;
-	unsigned int enabled;
-	int err;
+	int err = proc_douintvec_minmax(table, write, buffer, len, pos);
 
-	mutex_lock(&rn->mutex);
-	enabled = rn->enabled;
-	copy.data = &enabled;
-	err = proc_douintvec_minmax(&copy, write, buffer, len, pos);
-	if (!err && enabled != rn->enabled) {
-		if (enabled)
-			err = rxc_switch_on(rn);
-		else
-			rxc_switch_off(rn);
-		if (!err)
-			rn->enabled = enabled;
+	if (err || !write)
+		return err;
+	err = rxc_nets_follow(rn);
+	if (err) {
+		WRITE_ONCE(rn->enabled, 0);
+		rxc_nets_follow(rn);
 	}
-	mutex_unlock(&rn->mutex);
 	return err;
 }
 
@@ -68,14 +109,9 @@ static int rxc_proc_rate(compat_ctl_table *table, int write, void *buffer,
 {
 	struct rxc_net *rn = container_of(table->data, struct rxc_net,
 					  rate_mbit);
-	int err;
+	int err = proc_douintvec_minmax(table, write, buffer, len, pos);
 
-	mutex_lock(&rn->mutex);
-	err = proc_douintvec_minmax(table, write, buffer, len, pos);
-	if (!err && write && rn->enabled)
-		rxc_devices_update(rn, true);
-	mutex_unlock(&rn->mutex);
-	return err;
+	return err || !write ? err : rxc_net_follow(rn);
 }
 
 static const unsigned int rxc_max_rate_mbit = RXC_MAX_RATE_MBIT;
@@ -127,26 +163,60 @@ static const struct pernet_template rxc_template = {
 static int __net_init rxc_net_init(struct net *net)
 {
 	struct rxc_net *rn = rxc_net(net);
+	int err = -ENOMEM;
 
 	rn->net = net;
 	mutex_init(&rn->mutex);
 	spin_lock_init(&rn->lock);
-	return pernet_files_add(&rn->files, net, &rxc_template, rn);
+	if (!proc_create_net_single("rx_credit_flows", 0444, net->proc_net,
+				    rxc_sockets_show, NULL))
+		return err;
+	if (!proc_create_net_single("rx_credit_links", 0444, net->proc_net,
+				    rxc_devices_show, NULL))
+		goto remove_flows;
+	err = pernet_files_add(&rn->files, net, &rxc_template, rn);
+	if (err)
+		goto remove_links;
+
+	/* A container without credit is better than no container. */
+	mutex_lock(&rxc_nets_mutex);
+	list_add_tail(&rn->node, &rxc_nets);
+	if (rxc_net_follow(rn))
+		pernet_count(&rn->files, RXC_ALLOC_FAILURES, 1);
+	mutex_unlock(&rxc_nets_mutex);
+	return 0;
+
+remove_links:
+	remove_proc_entry("rx_credit_links", net->proc_net);
+remove_flows:
+	remove_proc_entry("rx_credit_flows", net->proc_net);
+	return err;
 }
 
-static void __net_exit rxc_net_exit(struct net *net)
+/* This runs for every namespace before any is freed, the host's included. */
+static void __net_exit rxc_net_pre_exit(struct net *net)
 {
 	struct rxc_net *rn = rxc_net(net);
 
 	/* Nobody can switch it on again, and the counters are still there. */
 	pernet_files_hide(&rn->files, net);
-	if (rn->enabled)
+	remove_proc_entry("rx_credit_links", net->proc_net);
+	remove_proc_entry("rx_credit_flows", net->proc_net);
+	mutex_lock(&rxc_nets_mutex);
+	list_del(&rn->node);
+	mutex_unlock(&rxc_nets_mutex);
+	if (rn->active)
 		rxc_switch_off(rn);
-	pernet_files_free(&rn->files);
+}
+
+static void __net_exit rxc_net_exit(struct net *net)
+{
+	pernet_files_free(&rxc_net(net)->files);
 }
 
 struct pernet_operations rxc_net_ops = {
 	.init = rxc_net_init,
+	.pre_exit = rxc_net_pre_exit,
 	.exit = rxc_net_exit,
 	.id = &rxc_net_id,
 	.size = sizeof(struct rxc_net),

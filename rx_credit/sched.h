@@ -29,6 +29,8 @@
 
 /* With this bound, what a link carries in 40 ms fits in 32 bits. */
 #define RXC_MAX_RATE_MBIT	800000U
+/* Too high a guess costs an overflow, and too low a one some milliseconds. */
+#define RXC_GUESS_MBIT		1000U
 /* The longest delay that is taken for a queue. */
 #define RXC_MAX_QUEUE_US	10000U
 /* A message beyond this is a bulk transfer, whose end nobody predicts. */
@@ -110,6 +112,7 @@ struct rxc_flow {
 	u64 mark_ns;		/* when the grant left that is being timed */
 	u64 lease_ns;		/* when the lease began, or 0 for none */
 	u64 crowd_ns;		/* the crowd that it was last counted in */
+	u64 waited_ns;		/* all its time in lines, for the operator */
 
 	/* Sequence numbers. */
 	u32 start;		/* where the current message began */

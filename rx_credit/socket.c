@@ -37,9 +37,9 @@ static void rxc_socket_detach(struct fine_rto_tenant *tenant)
 
 	rxc_count(sk, RXC_SOCKETS, -1);
 	spin_lock_bh(&rn->lock);
-	hlist_del(&conn->node);
+	hlist_del_rcu(&conn->node);
 	spin_unlock_bh(&rn->lock);
-	kfree(conn);
+	kfree_rcu(conn, rcu);
 }
 
 /* Returns NULL if the connection has to do without credit for now. */
@@ -60,7 +60,7 @@ struct rxc_conn *rxc_socket_attach(struct sock *sk,
 	*slot = &conn->tenant;
 
 	spin_lock_bh(&rn->lock);
-	hlist_add_head(&conn->node, &rn->conns);
+	hlist_add_head_rcu(&conn->node, &rn->conns);
 	spin_unlock_bh(&rn->lock);
 	rxc_count(sk, RXC_SOCKETS, 1);
 	return conn;
@@ -100,6 +100,37 @@ void rxc_sockets_detach(struct rxc_net *rn)
 		sock_put(sk);
 		cond_resched();
 	}
+}
+
+/* /proc/net/rx_credit_flows. A line may mix two instants. */
+int rxc_sockets_show(struct seq_file *seq, void *unused)
+{
+	static const char * const states[] = {
+		[RXC_IDLE] = "idle",
+		[RXC_HELD] = "held",
+		[RXC_WAITING] = "waiting",
+		[RXC_GRANTED] = "granted",
+	};
+	struct rxc_net *rn = rxc_net(seq_file_single_net(seq));
+	const struct rxc_conn *conn;
+
+	seq_puts(seq, "local remote link state window waited_us\n");
+	rcu_read_lock();
+	hlist_for_each_entry_rcu(conn, &rn->conns, node) {
+		const struct rxc_link *link = READ_ONCE(conn->link);
+		const struct rxc_flow *flow = &conn->flow;
+
+		if (seq_has_overflowed(seq))
+			break;
+		if (!link)
+			continue;
+		fine_rto_show_endpoints(seq, conn->sk);
+		seq_printf(seq, " %u %s %u %llu\n", link->id,
+			   states[READ_ONCE(flow->state)], rxc_room(flow),
+			   div_u64(flow->waited_ns, NSEC_PER_USEC));
+	}
+	rcu_read_unlock();
+	return 0;
 }
 
 /* From the link's timer. If a system call owns the socket, TCP pushes when that

@@ -37,12 +37,6 @@ FAULTS = {
         "if (false && ",
         f"{RULES} lock__",
     ),
-    "each_device_has_its_own_link": Fault(
-        "rx_credit/device.c",
-        "entry->lowest == lowest",
-        "false",
-        "credit_window.py vlans__",
-    ),
     "grant_lost_to_a_system_call": Fault(
         "fine_rto/hooks.c",
         "unlikely(READ_ONCE(st->tenant->ack_due))",
