@@ -2,7 +2,8 @@
 """The parts of dctcpctl(8). They run on Python 3.9.
 
 The commands that change something only decide on a Config. plan.py compares
-that with the running system, and works out the commands that close the gap.
+that with the running system, and works out the commands that close the gap,
+which change.py runs.
 """
 
 RELEASE = "0.1.0"
@@ -14,6 +15,7 @@ ALGORITHMS = {
     "cubic_fine": "fine_rto",
 }
 FALLBACK = "dctcp_ext_reno"
+PROVIDERS = ALGORITHMS | {FALLBACK: "tcp_dctcp_ext"}
 MODULES = ("fine_rto", "tcp_dctcp_ext", "sch_dcmark", "rx_credit")
 
 # For each folder under net., its module and its sysctls, so that a misspelt

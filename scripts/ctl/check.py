@@ -3,27 +3,31 @@
 
 from __future__ import annotations
 
-import ipaddress
 import time
+from collections import Counter
 from collections.abc import Iterator
 
 from . import (
     ALGORITHMS,
-    CREDIT_SYSCTL,
     DEFAULT_SYSCTL,
     FALLBACK,
+    PROVIDERS,
     TIMER_SYSCTL,
     Error,
     marking,
+    namespaces,
     observe,
+    outcome,
     plan,
     qdiscs,
     routes,
+    sockets,
     sockops,
     system,
 )
 from .findings import Finding, some
-from .observe import Socket
+from .namespaces import Namespace
+from .sockets import LISTEN, Socket
 from .state import State
 from .steps import script
 
@@ -43,9 +47,9 @@ _LEFT_TO_DO = {
 }
 
 
-def _in_use(state: State, sockets: list[Socket]) -> bool:
-    names = {system.read_sysctl(DEFAULT_SYSCTL), *(sock.algorithm for sock in sockets)}
-    if state.config.selects or names & observe.PROVIDERS.keys():
+def _in_use(state: State, socks: list[Socket]) -> bool:
+    names = {system.read_sysctl(DEFAULT_SYSCTL), *(sock.algorithm for sock in socks)}
+    if state.config.selects or names & PROVIDERS.keys():
         return True
     return any(route.algorithm in ALGORITHMS for route in routes.read(" congctl "))
 
@@ -85,6 +89,10 @@ def _host_wide(state: State) -> Iterator[Finding]:
 
 
 def _drift(state: State) -> Iterator[Finding]:
+    if state.unfinished:
+        cure = "Run it again, or 'dctcpctl mend' to take it back."
+        yield Finding("drift", "a dctcpctl command has not finished", cure)
+        return
     try:
         left, _ = plan.plan(state.config, state, plan.Aim.KEEP)
         troubles, steps = left.obstacles + left.gaps, left.steps
@@ -110,8 +118,8 @@ def _refused(counters: dict[str, int]) -> Iterator[Finding]:
         )
 
 
-def _one_sided(sockets: list[Socket], counters: dict[str, int]) -> Iterator[Finding]:
-    peers = [observe.host(s.remote) for s in sockets if s.algorithm == FALLBACK]
+def _one_sided(socks: list[Socket], counters: dict[str, int]) -> Iterator[Finding]:
+    peers = [str(s.remote.address) for s in socks if s.algorithm == FALLBACK]
     # Open connections name the peer. Short ones show only in the counters,
     # where a few, such as logins from outside, are no cause for alarm.
     fallbacks, flows = counters.get("fallbacks", 0), counters.get("flows", 0)
@@ -129,23 +137,18 @@ def _one_sided(sockets: list[Socket], counters: dict[str, int]) -> Iterator[Find
     )
 
 
-def _is_loopback(endpoint: str) -> bool:
-    address = observe.host(endpoint)
-    return address != "*" and ipaddress.ip_address(address).is_loopback
-
-
-def _old_listeners(sockets: list[Socket]) -> Iterator[Finding]:
+def _old_listeners(socks: list[Socket], owners: dict[int, str]) -> Iterator[Finding]:
     if system.read_sysctl(DEFAULT_SYSCTL) != "dctcp_ext":
         return
-    for sock in sockets:
-        if sock.state != "LISTEN" or _is_loopback(sock.local):
+    for sock in socks:
+        if sock.state != LISTEN or sock.local.address.is_loopback:
             continue
         if sock.algorithm not in ("dctcp_ext", "dctcp"):
             yield Finding(
                 "old-listener",
-                f"{sock.owner or 'a process'} listens on {sock.local} with "
+                f"{owners.get(sock.inode, 'a process')} listens on {sock.local} with "
                 f"{sock.algorithm}, so it accepts connections without ECN",
-                "Restart it: a listener keeps the algorithm that it started with.",
+                "Run 'dctcpctl enable', or if that cannot switch it, restart it.",
             )
 
 
@@ -153,7 +156,7 @@ def _credit(counters: dict[str, int]) -> Iterator[Finding]:
     def count(name: str) -> int:
         return counters.get(f"credit.{name}", 0)
 
-    if system.read_sysctl(CREDIT_SYSCTL) != "1":
+    if not outcome.credit_is_on():
         return
     if count("hold_timeouts") >= _LEAST_LOSSES:
         yield Finding(
@@ -225,42 +228,55 @@ def _coarse_timers() -> Iterator[Finding]:
         )
 
 
-def _read_counters(state: State) -> dict[str, int]:
-    programs = sockops.programs(state.programs).values()
-    refused = {"refused": sum(program.refused or 0 for program in programs)}
-    credit = {f"credit.{k}": n for k, n in observe.counters("rx_credit").items()}
-    return (
-        observe.counters("fine_rto") | observe.counters("dctcp_ext") | credit | refused
-    )
+def _read_counters(spaces: list[Namespace]) -> dict[Namespace, dict[str, int]]:
+    found = {
+        space: files["fine_rto"]
+        | files["dctcp_ext"]
+        | {f"credit.{key}": count for key, count in files["rx_credit"].items()}
+        for space, files in namespaces.visit(spaces, observe.counters).items()
+    }
+    programs = sockops.programs(State.load().programs).values()
+    found[namespaces.OWN]["refused"] = sum(each.refused or 0 for each in programs)
+    return found
 
 
-def _counters(interval_s: float) -> dict[str, int]:
-    """The counters since the namespace began, or their growth over an interval."""
-    start = _read_counters(State.load())
-    if not interval_s:
-        return start
-    time.sleep(interval_s)
-    end = _read_counters(State.load())
-    return {key: max(value - start.get(key, 0), 0) for key, value in end.items()}
+def survey(interval_s: float, watch_s: float) -> tuple[outcome.Look, dict[str, int]]:
+    """Watch the node for the last `watch_s` of an interval.
+
+    The counters are their growth over all of it, or with none, their totals.
+    """
+    spaces = namespaces.covered()
+    start = _read_counters(spaces) if interval_s else {}
+    time.sleep(interval_s - watch_s)
+    seen = outcome.look(spaces, watch_s)
+    grown: Counter[str] = Counter()
+    for space, counters in _read_counters(spaces).items():
+        grown.update(Counter(counters) - Counter(start.get(space)))
+    return seen, grown
 
 
-def findings(given: marking.Given, interval_s: float, *, owners: bool) -> list[Finding]:
-    counters = _counters(interval_s)
-    state, dcmarks = State.load(), qdiscs.dcmarks()
-    sockets = observe.sockets(owners=owners)
-    if _in_use(state, sockets):
+def findings(
+    seen: outcome.Look, counters: dict[str, int], given: marking.Given, *, named: bool
+) -> list[Finding]:
+    """Naming the processes takes reading all of /proc."""
+    state, dcmarks = seen.state, qdiscs.dcmarks()
+    owners = sockets.owners() if named else {}
+    every = [flow.sock for flow in seen.flows]
+    own = [flow.sock for flow in seen.flows if flow.space.own]
+    if _in_use(state, own):
         found = [*_timer_off(), *_host_wide(state)]
     else:
         found = [] if dcmarks or state.config.devices else [_switched_off()]
     found += [
+        *outcome.findings(seen, given.rate, owners),
         *_drift(state),
         *_refused(counters),
-        *_old_listeners(sockets),
-        *_one_sided(sockets, counters),
+        *_old_listeners(own, owners),
+        *_one_sided(every, counters),
         *_credit(counters),
         *_kernel_timeouts(counters),
         *_marks(counters),
-        *marking.findings(dcmarks, sockets, given),
+        *marking.findings(dcmarks, own, given),
         *_coarse_timers(),
     ]
     return list(dict.fromkeys(found))

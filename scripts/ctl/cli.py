@@ -9,33 +9,44 @@ import copy
 import dataclasses
 import json
 import os
+import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
 from . import (
     ALGORITHMS,
+    CREDIT_SYSCTL,
     DEFAULT_SYSCTL,
     MODULES,
     RELEASE,
     Error,
+    change,
     check,
     config,
     devices,
     diagnose,
-    observe,
+    flows,
+    history,
+    modules,
+    namespaces,
     plan,
     qdiscs,
+    recovery,
     sockops,
+    stalls,
     status,
+    switch,
     units,
+    upgrade,
 )
 from .config import DCMARK_OPTIONS, Config
 from .marking import Given
 from .plan import Aim
-from .state import State, locked
-from .steps import script
+from .qdiscs import Json
+from .state import SavedSysctl, State, locked
+from .steps import Command
 from .system import read_sysctl
 
 Args = argparse.Namespace
@@ -43,29 +54,73 @@ T = TypeVar("T")
 
 EXIT_FINDINGS = 1
 EXIT_ERROR = 2
+# Watching for stalls costs CPU time, and the metrics are written every minute.
+_METRICS_WATCH_S = 5
 
 
-def _change(args: Args, aim: Aim, edit: Callable[[State], Config]) -> int:
-    """Bring the system to an edited copy of what is enabled now."""
-    if not args.dry_run and os.geteuid():
+@contextlib.contextmanager
+def _changing(args: Args, load: Callable[[], State]) -> Iterator[State]:
+    if args.dry_run:
+        yield load()
+        return
+    if os.geteuid():
         raise Error("changing settings needs root; --dry-run does not")
-    with contextlib.nullcontext() if args.dry_run else locked():
-        state = State.load()
-        wanted = edit(copy.deepcopy(state))
-        wanted.validate()
-        if args.dry_run:
-            done, _ = plan.plan(wanted, state, aim)
-        else:
-            done = plan.carry_out(wanted, state, aim)
+    with locked():
+        state = load()
+        if change.take_back_unfinished(state):
+            _warn("took back an earlier command that had not finished")
+        yield state
+
+
+def _report(args: Args, commands: list[Command], changed: bool) -> None:
+    # A comment keeps a dry run's output fit for a shell.
+    verdict = "# " * args.dry_run + ("changed" if commands or changed else "unchanged")
+    print(*map(shlex.join, commands), verdict, sep="\n")
+
+
+def _replace_modules(args: Args, state: State) -> list[Command]:
+    steps = upgrade.steps()
+    if args.dry_run or not steps:
+        return [step.do for step in steps] + change.undoing(steps)
+    return upgrade.carry_out(steps, state)
+
+
+def _bring_about(
+    args: Args, aim: Aim, state: State, wanted: Config, commands: list[Command]
+) -> int:
+    """`commands` have been run already."""
+    wanted.validate()
+    # A new module cannot be loaded on top of an old one.
+    if aim is Aim.ENABLE and not commands and plan.missing_modules(wanted):
+        commands = _replace_modules(args, state)
+    if args.dry_run:
+        done, after = plan.plan(wanted, state, aim)
+        if moves := switch.moves(after, onto=aim is Aim.ENABLE):
+            done.gaps.append(f"would switch {switch.count(moves)}")
+    else:
+        if aim is Aim.ENABLE and wanted.selects and not state.config.selects:
+            history.stalls(stalls.glance(namespaces.covered()), enabled=False)
+        done = change.carry_out(wanted, state, aim)
+        if state.config.selects and not wanted.selects:
+            history.forget_stalls()
     news = aim is Aim.ENABLE and wanted != state.config
     for message in (*wanted.doubts(), *done.notes) if news else ():
         _warn(message)
     for message in done.obstacles + done.gaps:
         _warn(message)
-    # A comment keeps a dry run's output fit for a shell.
-    verdict = "# " * args.dry_run + ("changed" if done.steps else "unchanged")
-    print(*script(done.steps), verdict, sep="\n")
-    return EXIT_ERROR if done.obstacles and aim is Aim.KEEP else 0
+    _report(args, commands + [step.do for step in done.steps], done.switched)
+    return EXIT_ERROR if done.obstacles and aim in (Aim.KEEP, Aim.OFF) else 0
+
+
+def _change(
+    args: Args,
+    aim: Aim,
+    edit: Callable[[State], Config],
+    load: Callable[[], State] = State.load,
+) -> int:
+    """Bring the system to an edited copy of what is enabled now."""
+    with _changing(args, load) as state:
+        return _bring_about(args, aim, state, edit(copy.deepcopy(state)), [])
 
 
 def _joined(old: list[str], new: list[str]) -> list[str]:
@@ -132,6 +187,7 @@ def _disable(args: Args) -> int:
         wanted.default &= not args.default
         if args.credit:
             wanted.credit, wanted.credit_rate_mbit = False, 0
+            wanted.sysctls.pop(CREDIT_SYSCTL, None)
         if not args.cgroup:
             wanted.prefixes = _without(wanted.prefixes, args.prefix)
         for name in wanted.cgroups.keys() & (args.cgroup or wanted.cgroups):
@@ -145,9 +201,22 @@ def _disable(args: Args) -> int:
             wanted.devices.pop(dev, None)
         return wanted
 
-    result = _change(args, Aim.KEEP, edit)
+    def load() -> State:
+        state = recovery.state_to_switch_off(_warn)
+        if args.credit:  # Whoever switched it on.
+            state.sysctls[CREDIT_SYSCTL] = SavedSysctl(
+                before="0", written="1", after="1"
+            )
+        return state
+
+    result = _change(args, Aim.OFF, edit, load)
     default = read_sysctl(DEFAULT_SYSCTL)
-    if default in ALGORITHMS and not State.load().config.default:
+    everything = not (args.credit or args.prefix or args.exclude or args.cgroup)
+    if (
+        default in ALGORITHMS
+        and not args.dry_run
+        and (args.default or (everything and not args.dev))
+    ):
         _warn(f"{default} stays the default: dctcpctl did not set {DEFAULT_SYSCTL}")
     return result
 
@@ -179,6 +248,12 @@ def _mend(args: Args) -> int:
     return _change(args, aim, lambda state: state.config)
 
 
+def _upgrade(args: Args) -> int:
+    with _changing(args, State.load) as state:
+        commands = _replace_modules(args, state)
+        return _bring_about(args, Aim.ENABLE, state, state.config, commands)
+
+
 def _restore_qdisc(args: Args) -> int:
     qdiscs.restore(args.dev, args.parent, args.handle, args.kind, args.options)
     return 0
@@ -187,18 +262,29 @@ def _restore_qdisc(args: Args) -> int:
 def _status(args: Args) -> int:
     if args.interval and not args.prometheus:
         raise Error("--interval needs --prometheus")
+    interval_s = args.interval / 1e6
+    seen, counters = check.survey(interval_s, min(interval_s, _METRICS_WATCH_S))
+    report = status.collect(seen, with_holders=not args.prometheus)
     if args.prometheus:
-        found = check.findings(Given(), args.interval / 1e6, owners=False)
-        lines = status.prometheus(status.collect(with_holders=False), found)
+        found = check.findings(seen, counters, Given(), named=False)
+        print(*status.prometheus(report, found), sep="\n")
     else:
-        report = status.collect(with_holders=True)
-        lines = [json.dumps(report, indent=2)] if args.json else status.text(report)
-    print(*lines, sep="\n")
+        _show(args, report, status.text)
+    return 0
+
+
+def _show(args: Args, report: Json, text: Callable[[Json], list[str]]) -> None:
+    print(*[json.dumps(report, indent=2)] if args.json else text(report), sep="\n")
+
+
+def _flows(args: Args) -> int:
+    _show(args, flows.collect(), flows.text)
     return 0
 
 
 def _check(args: Args) -> int:
-    found = check.findings(Given(args.rate, args.rtt), args.interval / 1e6, owners=True)
+    seen, counters = check.survey(args.interval / 1e6, args.interval / 1e6)
+    found = check.findings(seen, counters, Given(args.rate, args.rtt), named=True)
     if args.json:
         listed = [dataclasses.asdict(finding) for finding in found]
         report = {"version": check.VERSION, "ok": not found, "findings": listed}
@@ -213,16 +299,15 @@ def _diagnose(args: Args) -> int:
     if args.interval < diagnose.LEAST_INTERVAL_US:
         raise Error("--interval must be 1s or more, to hold a few timeouts")
     report = diagnose.collect(args.interval / 1e6)
-    lines = [json.dumps(report, indent=2)] if args.json else diagnose.text(report)
-    print(*lines, sep="\n")
+    _show(args, report, diagnose.text)
     return EXIT_FINDINGS if report["needed"] else 0
 
 
 def _version(_: Args) -> int:
     print(f"dctcpctl {RELEASE}")
-    loaded = observe.versions()
-    for module in MODULES:
-        print(module, loaded.get(module, "not loaded"))
+    loaded = modules.references()
+    for name in MODULES:
+        print(name, modules.loaded(name).version if name in loaded else "not loaded")
     return 0
 
 
@@ -307,7 +392,7 @@ def parser() -> argparse.ArgumentParser:
         name = run.__name__[1:].replace("_", "-")
         sub = commands.add_parser(name, help=summary, description=summary)
         sub.set_defaults(run=run)
-        if run in (_enable, _disable, _apply, _mend):
+        if run in (_enable, _disable, _apply, _mend, _upgrade):
             sub.add_argument(
                 "-n", "--dry-run", action="store_true", help="only print the commands"
             )
@@ -358,14 +443,19 @@ def parser() -> argparse.ArgumentParser:
     sub = command(_mend, "follow devices, routes and cgroups that came or changed")
     sub.add_argument("--devices", action="store_true", help="only the devices")
 
-    sub = command(_status, "show flows, timeouts, marks and who holds the modules")
+    command(_upgrade, "replace old modules with the installed ones, without a reboot")
+
+    sub = command(_status, "show stalls, links, marks and who holds the modules")
     formats = sub.add_mutually_exclusive_group()
     formats.add_argument("--json", action="store_true")
     formats.add_argument("--prometheus", action="store_true")
     _add_interval(sub, "0", "as for check, whose findings --prometheus includes")
 
-    sub = command(_check, "look for the usual mistakes")
-    sub.add_argument("--rate", type=_typed(units.rate), help="of the link, to judge K")
+    sub = command(_flows, "show each connection, and what holds it back")
+    sub.add_argument("--json", action="store_true")
+
+    sub = command(_check, "look for stalls, and for the usual mistakes")
+    sub.add_argument("--rate", type=_typed(units.rate), help="of the link, if known")
     sub.add_argument("--rtt", type=_typed(units.time), help="of the path, to judge K")
     _add_interval(sub, "0", "judge the counters over this time, not since boot")
     sub.add_argument("--json", action="store_true")
@@ -386,6 +476,7 @@ def main(argv: list[str]) -> int:
     if not args.run:
         top.error("the following arguments are required: COMMAND")
     run: Callable[[Args], int] = args.run
+    os.umask(0o022)  # "check" and "status" read the state without root.
     try:
         return run(args)
     except Error as error:

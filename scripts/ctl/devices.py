@@ -210,6 +210,16 @@ def plan(
     out.steps += _swap(swaps)
 
 
+def in_force() -> dict[str, Saved]:
+    """Records for the devices that have dctcpctl's dcmark, with nothing before it."""
+    present = links.by_name()
+    return {
+        str(present[qdisc.dev].index): Saved(name=qdisc.dev, before=[], after={})
+        for qdisc in qdiscs.show()
+        if _is_own([qdisc])
+    }
+
+
 def upgraded(old: dict[str, Saved]) -> dict[str, Saved]:
     """Records from version 1 of the state, whose keys were the devices' names."""
     present = links.by_name()

@@ -7,6 +7,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 NAMES = (
+    "stalls",
+    "left-out",
+    "no-match",
+    "credit-idle",
+    "stale-modules",
     "off",
     "timer-off",
     "host-wide",

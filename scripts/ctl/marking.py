@@ -9,11 +9,11 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from . import ALGORITHMS, devices, links, observe, qdiscs, system
+from . import ALGORITHMS, devices, links, qdiscs, system
 from .findings import Finding, some
 from .links import Link
-from .observe import Socket
 from .qdiscs import ROOT, Qdisc
+from .sockets import Socket
 
 # A datacenter's round trips, for judging K where no flow has measured one.
 _RTT_RANGE_US = (20, 2000)
@@ -35,11 +35,11 @@ def _measured_rtt_us(dev: str, sockets: list[Socket]) -> float | None:
     (shown,) = json.loads(system.run("ip", "-json", "address", "show", "dev", dev))
     addresses = {address.get("local") for address in shown["addr_info"]}
     samples = [
-        sock.min_rtt_us
+        sock.info.min_rtt_us
         for sock in sockets
-        if sock.algorithm in ALGORITHMS and sock.min_rtt_us
-        if observe.host(sock.local) in addresses
-        if observe.host(sock.remote) not in addresses
+        if sock.algorithm in ALGORITHMS and sock.outward and sock.info.rtt_us
+        if str(sock.local.address) in addresses
+        if str(sock.remote.address) not in addresses
     ]
     return statistics.median(samples) if samples else None
 

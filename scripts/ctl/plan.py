@@ -1,11 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""From a Config to the commands that make it so, run as all or nothing."""
+"""From a Config to the commands that make it so."""
 
 from __future__ import annotations
 
 import copy
 import enum
-import signal
 from collections.abc import Iterator
 
 from . import (
@@ -15,16 +14,13 @@ from . import (
     OWN_SYSCTLS,
     Error,
     devices,
-    qdiscs,
     routes,
     sockops,
     system,
 )
 from .config import Config, choice
 from .state import SavedSysctl, State
-from .steps import Command, Plan, Step
-
-_INTERRUPTS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+from .steps import Plan, Step
 
 
 class Aim(enum.Enum):
@@ -32,7 +28,9 @@ class Aim(enum.Enum):
     ENABLE = enum.auto()
     # As much as can be done, by the method in use.
     KEEP = enum.auto()
-    # Likewise, but only what events take away: a person's changes stay.
+    # Likewise, and never taken back.
+    OFF = enum.auto()
+    # As KEEP, but only what events take away: a person's changes stay.
     MEND = enum.auto()
     MEND_DEVICES = enum.auto()
 
@@ -44,8 +42,7 @@ def _owner(sysctl: str) -> tuple[str, list[str]]:
     return module, [f"net.{group}.{key}" for key in keys.split()]
 
 
-def _load_modules(config: Config) -> list[Step]:
-    """There is no undoing this: another namespace may need them."""
+def missing_modules(config: Config) -> list[str]:
     needed = {_owner(name)[0] for name in config.all_sysctls}
     allowed = config.sysctls.get(ALLOWED_SYSCTL, "").split()
     needed |= {ALGORITHMS.get(name, "") for name in allowed}
@@ -53,7 +50,12 @@ def _load_modules(config: Config) -> list[Step]:
         needed.add(ALGORITHMS[config.algorithm])
     if config.devices:
         needed.add("sch_dcmark")
-    missing = sorted(name for name in needed if name and not system.loaded(name))
+    return sorted(name for name in needed if name and not system.loaded(name))
+
+
+def _load_modules(config: Config) -> list[Step]:
+    """There is no undoing this: another namespace may need them."""
+    missing = missing_modules(config)
     return [Step(["modprobe", "-a", *missing])] if missing else []
 
 
@@ -118,20 +120,20 @@ def _choose_scope(config: Config, state: State, out: Plan) -> str:
         if needs:
             raise Error(f"'{needs}' needs the BPF program, so not the method 'routes'")
         return ""
-    if state.scope:
+    if state.scope == (sockops.ALL if system.in_initial_netns() else sockops.NETNS):
         return state.scope
     try:
-        scope = sockops.probe()
+        return sockops.probe()
     except Error as error:
         if needs or config.method == "bpf":
             asker = f"'{needs}'" if needs else "the method 'bpf'"
             raise Error(f"{asker} needs the BPF program, but {error}") from None
         if not state.config.prefixes:
-            out.notes.append(f"choosing by routes, not by BPF, because {error}")
+            out.notes.append(
+                f"choosing by routes, not by BPF, because {error}; "
+                "routes cover no other namespace"
+            )
         return ""
-    if scope == sockops.ALL and config.prefixes:
-        out.notes.append("on this kernel, prefixes apply to containers as well")
-    return scope
 
 
 def _plan_prefixes(config: Config, state: State, aim: Aim, out: Plan) -> None:
@@ -163,49 +165,6 @@ def plan(config: Config, state: State, aim: Aim) -> tuple[Plan, State]:
     if aim is Aim.ENABLE and out.obstacles:
         raise Error("\n".join(out.obstacles))
     after.config = config
+    if state.config.selects and state.config != config:
+        after.retiring.append((state.config, state.scope))
     return out, after
-
-
-def _execute(command: Command) -> None:
-    if command[:2] == qdiscs.RESTORE:
-        qdiscs.restore(*command[2:])
-    else:
-        system.execute(command)
-
-
-def _roll_back(done: list[Step]) -> str:
-    failures = []
-    for command in (command for step in reversed(done) for command in step.undo):
-        try:
-            _execute(command)
-        except Error as error:
-            failures.append(f"Could not roll back: {error}")
-    return "\n".join(failures) or "Nothing was changed."
-
-
-def carry_out(config: Config, state: State, aim: Aim) -> Plan:
-    """Make `config` hold, or leave everything as it was. Returns what was done."""
-    out, after = plan(config, state, aim)
-    done: list[Step] = []
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _INTERRUPTS)
-    try:
-        if out.steps and out.steps[0].do[0] == "modprobe":
-            _execute(out.steps[0].do)
-            done += out.steps[:1]
-            # Only now can their sysctls be read.
-            out, after = plan(config, state, aim)
-        for step in out.steps:
-            _execute(step.do)
-            done.append(step)
-            if signal.sigtimedwait(_INTERRUPTS, 0):
-                raise Error("interrupted")
-        for name, record in after.sysctls.items():
-            if record != state.sysctls.get(name):
-                record["after"] = system.read_sysctl(name) or ""
-        after.store()
-    except (Error, OSError) as error:
-        raise Error(f"{error}\n{_roll_back(done)}") from None
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    out.steps = done
-    return out

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from . import Error, links, netlink
-from .steps import Command
+from .steps import Command, Step
 from .system import attempt, run
 
 Json = dict[str, Any]
@@ -202,6 +202,15 @@ def recipe(qdiscs: list[Qdisc]) -> list[Command]:
     """The commands that make these qdiscs on a device that has the default."""
     ordered = sorted(qdiscs, key=lambda qdisc: qdisc.parent != ROOT)
     return [_remake(qdisc) for qdisc in ordered if qdisc.handle != DEFAULT_HANDLE]
+
+
+def pause_dcmarks() -> list[Step]:
+    """Put a plain queue in the place of each. Under mq, none would drop all."""
+    return [
+        Step(tc("replace", qdisc.dev, qdisc.parent, "pfifo"), [_remake(qdisc)])
+        for qdisc in show()
+        if qdisc.kind == "dcmark"
+    ]
 
 
 def moved(command: Command, dev: str) -> Command:

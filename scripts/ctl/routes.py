@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypedDict, Union
 
+from . import ALGORITHMS
 from .steps import Command, Plan, Step
 from .system import attempt, run
 
@@ -84,6 +85,10 @@ class Route:
         return self._value("table", "main")
 
     @property
+    def metric(self) -> int:
+        return int(self._value("metric", "0"))
+
+    @property
     def shape(self) -> str:
         """All that a copy must have in common with the route that it stands for."""
         copy = self.narrowed(self.dst)
@@ -109,7 +114,7 @@ class Route:
 
     def narrowed(self, dst: Network) -> Route:
         """A copy for part of the destinations, which no routing daemon owns."""
-        metric = int(self._value("metric", "0")) % _COPY_METRIC + _COPY_METRIC
+        metric = self.metric % _COPY_METRIC + _COPY_METRIC
         attributes = re.sub(r" (proto|expires|metric) \S+", "", self.attributes)
         attributes += f" metric {metric}"
         return dataclasses.replace(self, dst=dst, attributes=attributes)
@@ -193,6 +198,28 @@ def _change(
     else:
         undo = [route.command("change")]
         out.steps.append(Step(route.using(congctl).command("change"), undo, why))
+
+
+def in_force() -> dict[str, Saved]:
+    """Records for the routes that have one of the algorithms, with none before it."""
+    return {
+        route.key: Saved(
+            created=route.way if route.metric >= _COPY_METRIC else "",
+            before="",
+            after=route.algorithm,
+        )
+        for route in read(" congctl ")
+        if route.algorithm in ALGORITHMS
+    }
+
+
+def plan_pause(out: Plan) -> None:
+    """Take the algorithms off every route."""
+    routes = read()
+    keys = Counter(route.key for route in routes)
+    for route in routes:
+        if route.algorithm in ALGORITHMS:
+            _change(route, "", keys, out, "drift")
 
 
 def _separate(earlier: dict[str, Saved]) -> tuple[list[Route], list[Route]]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 
 import ipaddress
 import os
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,9 +36,7 @@ class Program:
 
 
 def _mounts(pid: str) -> Iterator[str]:
-    text = os.fsdecode(Path("/proc", pid, "mountinfo").read_bytes())
-    for path in re.findall(r"^(?:\S+ ){3}/ (\S+) .* - cgroup2 ", text, re.MULTILINE):
-        yield path.replace("\\040", " ")
+    return system.mounts(pid, "/", "cgroup2")
 
 
 def _hierarchy() -> Path | None:
@@ -70,29 +67,51 @@ def folder(name: str) -> Path | None:
     return path if path and path.is_dir() else None
 
 
+def subfolders(path: str) -> list[os.DirEntry[str]]:
+    """None, for a cgroup that has just been removed."""
+    try:
+        return [entry for entry in os.scandir(path) if entry.is_dir()]
+    except FileNotFoundError:
+        return []
+
+
+def _need_loader() -> None:
+    if not LOADER.exists():
+        raise Error(f"{LOADER} is not built: that takes clang and libbpf")
+
+
+def _try(*command: str, stdin: str = "") -> None:
+    """Raises Error with the loader's own reason, less what libbpf has logged."""
+    done = system.attempt(*command, stdin=stdin)
+    if done.returncode:
+        raise Error(done.stderr.strip().rpartition("\n")[2].removeprefix("sockops: "))
+
+
+def switch(algorithms: dict[int, str], namespaces: list[str]) -> None:
+    """Set the algorithm of open sockets, by their cookies."""
+    _need_loader()
+    lines = "".join(f"{cookie} {name}\n" for cookie, name in algorithms.items())
+    _try(str(LOADER), "switch", str(len(algorithms)), *namespaces, stdin=lines)
+
+
 def _loader(verb: str, path: Path, *words: str) -> Command:
     return [str(LOADER), verb, str(path), *words]
 
 
 def probe() -> str:
-    """The narrowest scope that works here. Raises Error, with the reason, for none."""
-    if not LOADER.exists():
-        raise Error(f"{LOADER} is not built: that takes clang and libbpf")
+    """The scope to use here. Raises Error, with the reason, if there is none."""
+    _need_loader()
     top = _hierarchy()
     if not top:
         raise Error("cgroup v2 is not mounted")
     on_host = system.in_initial_netns()
     if on_host and (top / "cgroup.type").exists():
         raise Error("this container sees only its own cgroup, but the host's network")
-    if os.geteuid():
-        return NETNS  # A dry run, which cannot try.
-    # Before Linux 5.15 the program cannot tell namespaces apart. The host may
-    # then choose for its containers, but they may not choose for the host.
-    for scope in (NETNS, ALL) if on_host else (NETNS,):
-        done = system.attempt(*_loader("probe", top, scope))
-        if not done.returncode:
-            return scope
-    raise Error(done.stderr.strip().rpartition("\n")[2].removeprefix("sockops: "))
+    # The host chooses for its containers, but they may not choose for the host.
+    scope = ALL if on_host else NETNS
+    if not os.geteuid():  # A dry run may not be able to try.
+        _try(*_loader("probe", top, scope))
+    return scope
 
 
 def _words(scope: str, algorithm: str, signed: list[str]) -> Words:
@@ -139,6 +158,15 @@ def attached(name: str, saved: dict[str, Words]) -> Program | None:
 
 def programs(saved: dict[str, Words]) -> dict[str, Program]:
     return {name: found for name in saved if (found := attached(name, saved))}
+
+
+def all_attached() -> dict[str, Program]:
+    """This namespace's programs, on whichever cgroups they are."""
+    top = _hierarchy()
+    if not top or os.geteuid() or not LOADER.exists():
+        return {}
+    paths = system.attempt(*_loader("list", top)).stdout.split("\n")[:-1]
+    return programs({path.removeprefix(str(top)) or ROOT: [] for path in paths})
 
 
 def plan(goal: dict[str, Words], saved: dict[str, Words], out: Plan) -> None:

@@ -4,28 +4,36 @@
 from __future__ import annotations
 
 import statistics
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from . import (
     ALGORITHMS,
     CREDIT_RATE_SYSCTL,
-    CREDIT_SYSCTL,
     DEFAULT_SYSCTL,
     FALLBACK,
+    PROVIDERS,
     TIMER_SYSCTL,
     findings,
+    history,
+    modules,
     observe,
+    outcome,
     qdiscs,
     routes,
     sockops,
     system,
 )
 from .qdiscs import Json
-from .state import State
+from .sockets import LISTEN
 
 VERSION = 1
-# The other lines of the counter files only grow.
-_GAUGES = ("sockets", "devices", "unrated_devices", "governed")
+_SOURCES = {
+    "setting": "as set",
+    "device": "as the device says",
+    "default": "a guess, as the device has no speed",
+}
 _DEVICE_COUNTERS = {
     "packets": "Packets sent",
     "marks": "Packets marked",
@@ -52,14 +60,47 @@ def devices() -> dict[str, Json]:
     return found
 
 
-def collect(*, with_holders: bool) -> Json:
-    flows = [sock for sock in observe.sockets() if sock.state != "LISTEN"]
-    names = [flow.algorithm for flow in flows]
-    dctcp = [flow for flow in flows if flow.algorithm == "dctcp_ext"]
-    holders = observe.holders() if with_holders else {}
+def _links(seen: outcome.Look) -> list[Json]:
+    """Of a node's many veths, those that carry no governed connection are left out."""
+    used = Counter(flow.credit.get("link") for flow in seen.flows)
+    return [
+        {
+            "device": link.device,
+            "namespace": None if link.space.own else link.space.name,
+            "rate_mbit": link.rate_mbit,
+            "guess_mbit": link.guess_mbit,
+            "source": link.source,
+            "connections": used[key],
+        }
+        for key, link in sorted(seen.links.items(), key=lambda each: int(each[0]))
+        if used[key] or (link.space.own and not _leads_to_container(link.device, seen))
+    ]
+
+
+def _leads_to_container(device: str, seen: outcome.Look) -> bool:
+    return (
+        len(seen.spaces) > 1 and not Path("/sys/class/net", device, "device").exists()
+    )
+
+
+def collect(seen: outcome.Look, *, with_holders: bool) -> Json:
+    flows = [flow for flow in seen.flows if flow.sock.state != LISTEN]
+    names = [flow.sock.algorithm for flow in flows]
+    alphas = [f.sock.alpha for f in flows if f.sock.algorithm == "dctcp_ext"]
+    holders, watch = modules.holders() if with_holders else {}, seen.watch
     return {
         "version": VERSION,
         "default": system.read_sysctl(DEFAULT_SYSCTL),
+        "namespaces": len(seen.spaces),
+        "stalls": {
+            "now": {
+                "sending": watch.sending,
+                "receiving": watch.receiving,
+                "seconds": watch.seconds,
+            },
+            "before": seen.tallies.get("before"),
+            "since": seen.tallies.get("since"),
+        },
         "routes": {
             route.key: route.algorithm
             for route in routes.read(" congctl ")
@@ -74,22 +115,23 @@ def collect(*, with_holders: bool) -> Json:
                 "chosen": program.chosen,
                 "refused": program.refused,
             }
-            for cgroup, program in sockops.programs(State.load().programs).items()
+            for cgroup, program in sockops.programs(seen.state.programs).items()
         },
         "flows": {name: names.count(name) for name in (*ALGORITHMS, FALLBACK)}
-        | {"other": sum(name not in observe.PROVIDERS for name in names)},
-        "alpha": _spread([flow.alpha for flow in dctcp if flow.alpha is not None]),
-        "rto_us": _spread(observe.rtos_us(flows)),
+        | {"other": sum(name not in PROVIDERS for name in names)},
+        "alpha": _spread([alpha for alpha in alphas if alpha is not None]),
+        "rto_us": _spread([flow.rto_us for flow in flows if flow.ours]),
         "timer_enabled": system.read_sysctl(TIMER_SYSCTL) == "1",
         "credit": {
-            "enabled": system.read_sysctl(CREDIT_SYSCTL) == "1",
+            "enabled": outcome.credit_is_on(),
             "rate_mbit": int(system.read_sysctl(CREDIT_RATE_SYSCTL) or 0),
         },
-        "counters": {name: observe.counters(name) for name in observe.COUNTER_FILES},
+        "links": _links(seen),
+        "counters": history.counters(seen.spaces),
         "devices": devices(),
         "modules": {
             module: {"references": count, "holders": holders.get(module, [])}
-            for module, count in observe.references().items()
+            for module, count in modules.references().items()
         },
     }
 
@@ -125,7 +167,35 @@ def _describe_program(cgroup: str, program: Json) -> str:
     return words
 
 
+def _describe_stalls(stalls: Json) -> str:
+    now = stalls["now"]
+    parts = [
+        f"{stalls[key]['stalls']} in {stalls[key]['seconds']:g} s watched {key} enable"
+        for key in ("before", "since")
+        if stalls[key]
+    ]
+    if now["seconds"]:
+        count = now["sending"] + now["receiving"]
+        parts.append(f"{count} in the last {now['seconds']:g} s")
+    return "; ".join(parts) or "no connection to watch"
+
+
+def _describe_link(link: Json) -> str:
+    name = link["device"] + (f" in {link['namespace']}" if link["namespace"] else "")
+    source = _SOURCES[link["source"]]
+    if link["rate_mbit"] != link["guess_mbit"]:
+        source = f"as measured (at first {link['guess_mbit']}, {source})"
+    count = link["connections"]
+    return (
+        f"{name}: {link['rate_mbit']} Mbit/s, {source}; "
+        f"{count} connection{'s' * (count != 1)}"
+    )
+
+
 def _rows(report: Json) -> Iterator[tuple[str, str]]:
+    yield "stalls", _describe_stalls(report["stalls"])
+    if others := report["namespaces"] - 1:
+        yield "covering", f"the host and {others} other namespace{'s' * (others > 1)}"
     yield "default", report["default"]
     for route, algorithm in report["routes"].items():
         yield "route", f"{route}: {algorithm}"
@@ -150,11 +220,12 @@ def _rows(report: Json) -> Iterator[tuple[str, str]]:
         cuts = f"{dctcp['ecn_cuts']} cuts for marks, {dctcp['loss_cuts']} for loss"
         yield "marked", f"{share:.2%} of bytes; {cuts}"
     if report["credit"]["enabled"]:
-        rate, credit = report["credit"]["rate_mbit"], report["counters"]["rx_credit"]
-        speed = f"{rate} Mbit/s" if rate else "each device's speed"
+        credit = report["counters"]["rx_credit"]
         counts = f"{credit['incasts']} incasts, {credit['grants']} grants"
         governed = f"{credit['governed']} of {credit['sockets']} connections"
-        yield "credit", f"starting from {speed}: {counts}; governing {governed}"
+        yield "credit", f"{counts}; governing {governed}"
+    for link in report["links"]:
+        yield "link", _describe_link(link)
     for name, device in report["devices"].items():
         yield "device", f"{name}: {_describe_device(device)}"
     for name, module in report["modules"].items():
@@ -166,14 +237,14 @@ def _rows(report: Json) -> Iterator[tuple[str, str]]:
 
 
 def text(report: Json) -> list[str]:
-    return [f"{label:<9} {value}" for label, value in _rows(report)]
+    return [f"{label:<9} {system.printable(value)}" for label, value in _rows(report)]
 
 
 def _metric(name: str, meaning: str, label: str, samples: Json) -> list[str]:
     kind = "counter" if name.endswith("_total") else "gauge"
     lines = [f"# HELP {name} {meaning}.", f"# TYPE {name} {kind}"]
     for key, value in samples.items():
-        escaped = key.replace("\\", "\\\\").replace('"', '\\"')
+        escaped = system.printable(key).replace("\\", "\\\\").replace('"', '\\"')
         labels = f'{{{label}="{escaped}"}}' if label else ""
         lines.append(f"{name}{labels} {value}")
     return lines if samples else []
@@ -190,6 +261,13 @@ def prometheus(report: Json, found: list[findings.Finding]) -> list[str]:
         for cgroup, program in report["programs"].items()
         if program["chosen"] is not None
     }
+    now = report["stalls"]["now"]
+    stalls = {way: now[way] / (now["seconds"] or 1) for way in ("receiving", "sending")}
+    rates = {
+        link["device"]: link["rate_mbit"] * 10**6
+        for link in report["links"]
+        if not link["namespace"]
+    }
     lines = []
     for name, meaning, label, samples in (
         ("default_info", "The default algorithm", "algorithm", {report["default"]: 1}),
@@ -199,12 +277,15 @@ def prometheus(report: Json, found: list[findings.Finding]) -> list[str]:
         ("module_references", "Use count of a loaded module", "module", used),
         ("chosen_total", "Connections that BPF gave the algorithm", "cgroup", chosen),
         ("credit_enabled", "Whether rx_credit is on", "", {"": credit}),
+        ("link_rate_bits_per_second", "The rate that credit goes by", "device", rates),
+        ("stalls_per_second", "Stalls of 200 ms on short paths", "direction", stalls),
+        ("namespaces", "Network namespaces covered", "", {"": report["namespaces"]}),
         ("finding", "Whether dctcpctl check finds this", "name", present),
     ):
         lines += _metric(f"dctcp_ext_{name}", meaning, label, samples)
     for file, counters in report["counters"].items():
         for key, value in counters.items():
-            name = f"{file}_{key}" if key in _GAUGES else f"{file}_{key}_total"
+            name = f"{file}_{key}" + "_total" * (key not in observe.GAUGES)
             lines += _metric(name, f"{key} in /proc/net/{file}", "", {"": value})
     for key, meaning in _DEVICE_COUNTERS.items():
         samples = {dev: n[key] for dev, n in report["devices"].items() if key in n}

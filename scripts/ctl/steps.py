@@ -28,6 +28,8 @@ class Plan:
     gaps: list[str] = field(default_factory=list)
     # What is done otherwise than the user may think.
     notes: list[str] = field(default_factory=list)
+    # Open connections have changed their algorithm.
+    switched: bool = False
 
 
 def script(steps: list[Step]) -> list[str]:

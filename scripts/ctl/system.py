@@ -4,12 +4,13 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from . import ALLOWED_SYSCTL, DEFAULT_SYSCTL, Error
+from . import ALLOWED_SYSCTL, DEFAULT_SYSCTL, OWN_SYSCTLS, Error
 from .steps import Command
 
 # What a failure may say, and what to do about it.
@@ -20,6 +21,8 @@ _CURES = {
     "not found in directory": "The modules are not installed for this kernel. "
     "Install its headers and run: dkms autoinstall. In a container, load them "
     "on the host.",
+    "Unknown symbol": "Modules of another release are still loaded. Run: "
+    "dctcpctl upgrade",
     "Read-only file system": "In a container, have the runtime set the sysctl.",
     "Operation not permitted": "This needs root.",
     "Permission denied": "This needs root.",
@@ -31,16 +34,18 @@ def _failure(command: Sequence[str], reason: str) -> Error:
     return Error("\n".join([f"{shlex.join(command)}: {reason}", *cures[:1]]))
 
 
-def attempt(*command: str) -> subprocess.CompletedProcess[str]:
+def attempt(*command: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
     # Users other than root often lack sbin in their path.
     path = f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin"
     try:
         # In a session of its own, so that Ctrl-C cannot leave a step half done.
+        # It inherits the lock, in case this process is killed before it ends.
         return subprocess.run(
             command,
-            stdin=subprocess.DEVNULL,
+            input=stdin,
             capture_output=True,
-            errors="replace",
+            errors="surrogateescape",
+            close_fds=False,
             env=os.environ | {"PATH": path, "LC_ALL": "C"},
             start_new_session=True,
             check=False,
@@ -70,6 +75,26 @@ def read_sysctl(name: str) -> str | None:
         return " ".join(_sysctl_path(name).read_text().split())
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
         return None
+
+
+def own_sysctls() -> dict[str, str]:
+    """All that the loaded modules have, whichever their release."""
+    names = (
+        f"net.{group}.{path.name}"
+        for group in OWN_SYSCTLS
+        for path in sorted(_sysctl_path(f"net.{group}").glob("*"), reverse=True)
+    )
+    return {name: read_sysctl(name) or "" for name in names}
+
+
+def available_algorithms() -> list[str]:
+    return (read_sysctl("net.ipv4.tcp_available_congestion_control") or "").split()
+
+
+def stock_algorithm() -> str:
+    """One of the kernel's own, which any namespace may have as its default."""
+    allowed = (read_sysctl(ALLOWED_SYSCTL) or "cubic").split()
+    return "cubic" if "cubic" in allowed else "reno"
 
 
 def sysctl_command(name: str, value: str) -> Command:
@@ -108,6 +133,25 @@ def forbidden_default(algorithm: str) -> str | None:
         f"{algorithm} can be a container's default only if the host allows it. "
         f"On the host, run: {shlex.join(command)}"
     )
+
+
+def process(pid: int) -> str:
+    name = os.fsdecode(Path(f"/proc/{pid}/comm").read_bytes().rstrip(b"\n"))
+    return f"{printable(name)} (pid {pid})"
+
+
+def printable(name: str) -> str:
+    """With escapes for control characters, and for bytes that are not UTF-8."""
+    text = os.fsencode(name).decode(errors="backslashreplace")
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def mounts(pid: str, root: str, kind: str) -> Iterator[str]:
+    """Where a process has a file system of this kind, whose root matches."""
+    text = os.fsdecode(Path("/proc", pid, "mountinfo").read_bytes())
+    pattern = rf"^(?:\S+ ){{3}}{root} (\S+) .* - {kind} "
+    for path in re.findall(pattern, text, re.MULTILINE | re.ASCII):
+        yield re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), path)
 
 
 def loaded(module: str) -> bool:

@@ -5,7 +5,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from ctl import Error, config, observe, units
+from ctl import Error, config, units
 from ctl.routes import Route
 
 TIDY = """\
@@ -182,15 +182,3 @@ class Output(unittest.TestCase):
             " ".join(Route.parse(4, line).command("change")),
             "ip route change 0.0.0.0/0 via 10.0.0.2 dev trap mtu 1400",
         )
-
-    def test_a_socket_whose_owner_has_an_odd_name(self):
-        sock = observe.parse_socket(
-            "ESTAB 0 0 [::ffff:10.0.0.1]:80 [fe80::1]%eth0:9 "
-            'users:(("web (1) ts",pid=7,fd=3),("b",pid=8,fd=3)) ts sack ecn '
-            "dctcp_ext rto:201 dctcp:(ce_state:0,alpha:256,ab_ecn:0) minrtt:0.08"
-        )
-        self.assertEqual(sock.owner, "web (1) ts (pid 7)")
-        self.assertEqual(sock.algorithm, "dctcp_ext")
-        self.assertEqual((sock.alpha, sock.min_rtt_us), (0.25, 80))
-        self.assertEqual(observe.host(sock.local), "10.0.0.1")
-        self.assertEqual(observe.host(sock.remote), "fe80::1")

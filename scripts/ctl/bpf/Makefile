@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-# The sock_ops program, inside the loader that dctcpctl runs.
+# The BPF programs, inside the loader that dctcpctl runs.
 CLANG ?= clang
 CFLAGS ?= -O2 -g
 
@@ -8,21 +8,22 @@ left-out:
 	@echo "No clang, or no headers of libbpf: dctcpctl will choose by routes." >&2
 endif
 
-sockops: sockops.c sockops.h sockops.bpf.inc
+sockops: sockops.c switch.c sockops.h sockops.bpf.inc switch.bpf.inc
 	$(CC) -std=gnu11 -Wall -Wextra $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) \
-		-o $@ $< -lbpf
+		-o $@ sockops.c switch.c -lbpf
 
-sockops.bpf.inc: sockops.bpf.o
+%.bpf.inc: %.bpf.o
 	od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' >$@
 
 # v2 has no instruction that Linux 5.10 lacks. The maps are described in BTF,
 # which takes -g.
-sockops.bpf.o: sockops.bpf.c sockops.h
+%.bpf.o: %.bpf.c sockops.h
 	$(CLANG) -target bpf -mcpu=v2 -O2 -g -Wall -fdebug-prefix-map="$(CURDIR)"=. \
 		-idirafter /usr/include/$(shell $(CC) -print-multiarch) -c -o $@ $<
 
 clean:
-	$(RM) sockops sockops.bpf.inc sockops.bpf.o
+	$(RM) sockops *.bpf.inc *.bpf.o
 
 .PHONY: clean left-out
+.SECONDARY:
 .DELETE_ON_ERROR:

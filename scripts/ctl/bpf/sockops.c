@@ -13,6 +13,7 @@
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -26,13 +27,16 @@
 #define USAGE \
 	"usage: sockops attach CGROUP netns|all ALGORITHM {+|-}PREFIX...\n" \
 	"       sockops detach|show CGROUP\n" \
-	"       sockops probe CGROUP netns|all"
+	"       sockops probe CGROUP netns|all\n" \
+	"       sockops list CGROUP\n" \
+	"       sockops switch COUNT NAMESPACE... <SOCKETS"
 
 #define PROGRAM_NETNS		"dctcp_ext_netns"
 #define PROGRAM_ALL		"dctcp_ext_all"
 #define MOST_PROGRAMS		64	/* the kernel's limit for one hook */
 #define NR_MAPS			3
 #define LOOPBACK_IFINDEX	1
+#define OPEN_FOLDERS		16
 
 #ifndef SO_NETNS_COOKIE
 #define SO_NETNS_COOKIE		71
@@ -106,8 +110,10 @@ static bool read_program(__u32 id, struct program *prog)
 	if (prog->fd < 0 || bpf_obj_get_info_by_fd(prog->fd, &info, &len))
 		err(1, "cannot read BPF program %u", id);
 	if (info.nr_map_ids != NR_MAPS || (strcmp(info.name, PROGRAM_NETNS) &&
-					   strcmp(info.name, PROGRAM_ALL)))
+					   strcmp(info.name, PROGRAM_ALL))) {
+		close(prog->fd);
 		return false;
+	}
 	for (int i = 0; i < NR_MAPS; i++)
 		read_map(maps[i], prog);
 	return true;
@@ -120,8 +126,13 @@ static int find(int cgroup, struct program *found, bool sweep)
 	struct program prog;
 	int n = 0;
 
-	if (bpf_prog_query(cgroup, BPF_CGROUP_SOCK_OPS, 0, &flags, ids, &count))
+	if (bpf_prog_query(cgroup, BPF_CGROUP_SOCK_OPS, 0, &flags, ids,
+			   &count)) {
+		/* The cgroup has just been removed. */
+		if (errno == ENOENT)
+			return 0;
 		err(1, "cannot list the cgroup's BPF programs");
+	}
 	for (__u32 i = 0; i < count; i++) {
 		if (!read_program(ids[i], &prog))
 			continue;
@@ -235,6 +246,21 @@ static void show(const struct program *prog)
 	putchar('\n');
 }
 
+/* For nftw(): print the cgroup's folder if it has this namespace's program. */
+static int list(const char *path, const struct stat *st __attribute__((unused)),
+		int kind, struct FTW *where __attribute__((unused)))
+{
+	int cgroup = kind == FTW_D ? open(path, O_RDONLY | O_DIRECTORY) : -1;
+	struct program found[MOST_PROGRAMS];
+
+	if (cgroup < 0)
+		return 0;
+	if (find(cgroup, found, false))
+		puts(path);
+	close(cgroup);
+	return 0;
+}
+
 int main(int argc, char **argv)
 {
 	struct program old[MOST_PROGRAMS];
@@ -242,6 +268,15 @@ int main(int argc, char **argv)
 
 	if (argc < 3)
 		errx(2, USAGE);
+	if (!strcmp(argv[1], "switch")) {
+		switch_sockets(strtoul(argv[2], NULL, 10), argv + 3);
+		return 0;
+	}
+	if (!strcmp(argv[1], "list") && argc == 3) {
+		if (nftw(argv[2], list, OPEN_FOLDERS, FTW_PHYS))
+			err(1, "%s", argv[2]);
+		return 0;
+	}
 	cgroup = open(argv[2], O_RDONLY | O_DIRECTORY);
 	if (cgroup < 0)
 		err(1, "%s", argv[2]);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The maps that the program and its loader share. */
+/* What the programs and their loader share. */
 #ifndef DCTCP_EXT_SOCKOPS_H
 #define DCTCP_EXT_SOCKOPS_H
 
@@ -13,9 +13,10 @@ struct sockops_prefix {
 };
 
 #define SOCKOPS_VERSION_BITS	32
+#define SOCKOPS_NAME_SIZE	16
 
 struct sockops_settings {
-	char algorithm[16];
+	char algorithm[SOCKOPS_NAME_SIZE];
 	__u32 needs_ecn;
 	__u32 everywhere;	/* serve the cgroup in every namespace */
 	__u64 netns_cookie;	/* or else only this one */
@@ -23,5 +24,8 @@ struct sockops_settings {
 	__u64 chosen;		/* connections that were given the algorithm */
 	__u64 refused;		/* and those for which the kernel said no */
 };
+
+/* switch.c. @namespaces are paths, and end with NULL. */
+void switch_sockets(unsigned int count, char **namespaces);
 
 #endif
