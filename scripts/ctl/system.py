@@ -38,18 +38,22 @@ def attempt(*command: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
     # Users other than root often lack sbin in their path.
     path = f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin"
     try:
-        # In a session of its own, so that Ctrl-C cannot leave a step half done.
-        # It inherits the lock, in case this process is killed before it ends.
-        return subprocess.run(
-            command,
-            input=stdin,
-            capture_output=True,
-            errors="surrogateescape",
-            close_fds=False,
-            env=os.environ | {"PATH": path, "LC_ALL": "C"},
-            start_new_session=True,
-            check=False,
-        )
+        # Not a pipe, whose SIGPIPE would end this process if the command fails.
+        with open(os.memfd_create("stdin"), "w+") as given:
+            given.write(stdin)
+            given.seek(0)
+            # In a session of its own, so that Ctrl-C cannot leave a step half done.
+            # It inherits the lock, in case this process is killed before it ends.
+            return subprocess.run(
+                command,
+                stdin=given,
+                capture_output=True,
+                errors="surrogateescape",
+                close_fds=False,
+                env=os.environ | {"PATH": path, "LC_ALL": "C"},
+                start_new_session=True,
+                check=False,
+            )
     except FileNotFoundError:
         raise Error(f"{command[0]} is not installed") from None
 

@@ -195,7 +195,7 @@ def test_check__kernel_timeouts():
             check(near, [])
             far.batch("ip", ["address flush dev eth0"])
             client.send(b"?")
-            time.sleep(10)
+            time.sleep(30)  # The next is then more than 20 s away.
             count = near.counters("fine_rto")["kernel_timeouts"]
             has(check(near, ["kernel-timeouts"]), f"{count} timeouts")
             has(ctl(near, "status").output, f"{count} by the kernel's timer")
@@ -212,7 +212,7 @@ def test_check__credit_on_a_device_with_no_speed():
         ktap.eq(scrape(ns)["rx_credit_unrated_devices",], 1, "unrated devices")
         ctl(ns, "enable --credit-rate 2.5gbit")
         check(ns, [])
-        has(ctl(ns, "status").output, "credit    starting from 2500 Mbit/s")
+        has(ctl(ns, "status").output, "link      eth0: 2500 Mbit/s, as set")
         exported = scrape(ns)
         ktap.eq(
             [exported[n,] for n in ("dctcp_ext_credit_enabled", "rx_credit_devices")],

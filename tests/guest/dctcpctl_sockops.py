@@ -198,12 +198,13 @@ def test_cgroup__lets_one_service_go_first():
             ktap.eq(list(status(near)["programs"]), ["/"])
 
 
-def test_cgroup__that_the_host_names_covers_its_containers():
-    with hosts() as (near, far, _), service("pods") as pods:
+def test_cgroup__that_the_host_names_narrows_it_to_those_containers():
+    with hosts() as (near, far, outside), service("pods") as pods:
         apply(None, "prefix = 10.0.0.0/8")
+        ktap.eq(algorithms(near, outside), ON)
+        apply(None, "cgroup = /pods\nprefix = 10.0.0.0/8")
+        ktap.eq(algorithms(near, outside), OFF)
         with pods(), listen(far, port=80) as listener:
-            ktap.eq(algorithms(near, listener), OFF)
-            apply(None, "cgroup = /pods\nprefix = 10.0.0.0/8")
             ktap.eq(algorithms(near, listener), ON)
             ctl(None, "disable --cgroup /pods")
             ktap.eq(algorithms(near, listener), OFF)

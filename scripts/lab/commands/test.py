@@ -24,6 +24,7 @@ NEEDS = (
     "graph",
     "shell",
     "bgp",
+    "pods",
     "roce",
     "dissect",
     "lint",
