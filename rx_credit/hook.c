@@ -23,9 +23,11 @@
 /* The longest wait of a request: time for 125 MB at 1 Gbit/s to go first. */
 #define RXC_HOLD		HZ
 /* A connection changes ports after this many segments in a row say so. Fewer
- * would keep moving one whose packets are sprayed over several.
+ * would keep moving one whose packets are sprayed over several. In mid-message
+ * it waits longer, so that two links do not share out one incast's port.
  */
 #define RXC_STRAYS		8
+#define RXC_STRAYS_IN_MESSAGE	128
 
 /* Is this a segment straight from its socket? Tunnels, VRFs and ipvlan bring
  * some past again, wrapped or with a device, and perhaps without the lock.
@@ -205,8 +207,10 @@ static const struct rxc_port *rxc_follow(struct rxc_conn *conn, u32 way)
 	const struct rxc_port *port = rxc_port_find(rxc_way_port(conn->way));
 
 	if (unlikely(way && way != conn->way)) {
+		u8 enough = conn->listed ? RXC_STRAYS_IN_MESSAGE : RXC_STRAYS;
+
 		if (port && (conn->way & ~way & RXC_WAY_ENTRANCE ||
-			     ++conn->strays < RXC_STRAYS))
+			     ++conn->strays < enough))
 			return port;
 		conn->way = way;
 		port = rxc_port_find(rxc_way_port(way));

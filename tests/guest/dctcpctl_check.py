@@ -9,8 +9,6 @@ import subprocess
 import time
 from unittest import mock
 
-from prometheus_client.parser import text_string_to_metric_families
-
 from ctl import DEFAULT_SYSCTL, MODULES, RELEASE, findings
 from ctl.state import State
 from dclib import topo
@@ -19,17 +17,8 @@ from dclib.net.netns import Netns
 from dclib.testing import ktap
 from dclib.testing.credit import Rack, ask
 from dclib.traffic import Traffic, towards
-from rig import allowing, check, connection, ctl, has, listen, pair, status
+from rig import allowing, check, connection, ctl, has, listen, pair, scrape, status
 from testbed import reset
-
-
-def scrape(ns, options=""):
-    text = ctl(ns, f"status --prometheus {options}").output
-    return {
-        (sample.name, *sample.labels.values()): sample.value
-        for family in text_string_to_metric_families(text)
-        for sample in family.samples
-    }
 
 
 def test_check__can_read_the_state_without_root():

@@ -58,6 +58,18 @@ def status(ns):
     return json.loads(ctl(ns, "status --json").output)
 
 
+def scrape(ns, options=""):
+    # Not at the top: the oldest guest's Python does not have it.
+    from prometheus_client.parser import text_string_to_metric_families
+
+    text = ctl(ns, f"status --prometheus {options}").output
+    return {
+        (sample.name, *sample.labels.values()): sample.value
+        for family in text_string_to_metric_families(text)
+        for sample in family.samples
+    }
+
+
 def check(ns, expected, options=""):
     """Expect exactly these findings, and return their text."""
     report = json.loads(ctl(ns, f"check --json {options}", int(bool(expected))).output)
