@@ -137,6 +137,16 @@ static void rxc_idle(struct rxc_sched *s, struct rxc_flow *f)
 	f->blocked = false;
 }
 
+/* A sender leaves part of a segment unused until its message ends. Paid for now,
+ * those parts would all come on top of the last turns of a long line.
+ */
+static u32 rxc_usable(const struct rxc_flow *f)
+{
+	u32 room = rxc_room(f), most = rxc_message_at_most(f);
+
+	return room < most ? room - room % f->mss : most;
+}
+
 /* Widen the window to @room, and pay for what is likely to come through it. */
 static void rxc_grant(struct rxc_sched *s, struct rxc_flow *f,
 		      enum rxc_line_id id, u32 room)
@@ -149,7 +159,7 @@ static void rxc_grant(struct rxc_sched *s, struct rxc_flow *f,
 		f->mark_ns = s->now_ns;
 	}
 	rxc_window_offer(f, room);
-	cost = rxc_link_bytes(f, min(rxc_room(f), rxc_message_at_most(f)));
+	cost = rxc_link_bytes(f, rxc_usable(f));
 	cost -= min(cost, f->credit);
 	f->credit += cost;
 	rxc_clock_charge(s, cost, false);

@@ -86,8 +86,8 @@ def test_pods__present_and_future_share_the_card(case):
             start = time.monotonic()
             results = [run.result() for run in [run.start() for run in runs]]
             seconds = time.monotonic() - start
+        ktap.eq(node.switch.qdisc("eth0")["drops"], 0, "drops at the port")
         mbps = sum(result["bytes"] for result in results) * 8 / seconds / 1e6
-        ktap.note([[round(x/1000) for x in r["round_us"]] for r in results]); ktap.note(node.switch.qdisc("eth0")["drops"]); ktap.note(pods[0].ns.counters("rx_credit"))
         ktap.note(f"{mbps:.0f} Mbit/s")
         ktap.ge(mbps, least_mbps, "Mbit/s between them")
 

@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
-# guests: uml
+# guests: full
 """dctcpctl leaves no host half on, and switching off always works."""
 
 import contextlib
@@ -36,15 +36,14 @@ def host():
 
 
 def killed(ns, command, moment):
-    """Was the command killed? Before and after each step or write is a moment."""
+    """Was the command killed? There is a moment before each step or write."""
     moments = itertools.count()
 
     def mortal(function):
         def call(*args, **options):
-            for act in (lambda: None, lambda: function(*args, **options)):
-                act()
-                if next(moments) == moment:
-                    os.kill(os.getpid(), signal.SIGKILL)
+            if next(moments) == moment:
+                os.kill(os.getpid(), signal.SIGKILL)
+            function(*args, **options)
 
         return call
 
@@ -81,13 +80,13 @@ def test_kill__at_each_step_is_followed_by_a_whole_disable(method, case):
                 ktap.true(not state.State.exists(), "the state is left")
             if not was_killed:
                 break
-    ktap.ge(moment, 12, "moments")
+    ktap.ge(moment, 8, "moments")
 
 
 def test_kill__is_found_by_check_and_enable_starts_again():
     with host() as ns:
         before = picture(ns)
-        ktap.true(killed(ns, f"{EVERYTHING} bpf", 9), "not killed")
+        ktap.true(killed(ns, f"{EVERYTHING} bpf", 5), "not killed")
         has(ctl(ns, "check", 1).output, "drift: a dctcpctl command has not finished")
         has(ctl(ns, f"{EVERYTHING} bpf").output, "took back")
         check(ns, ["host-wide"])

@@ -114,10 +114,13 @@ def test_reference__has_each_sysctl_with_its_range_and_default(group):
                 ktap.eq(ns.read_sysctl(name), high, f"{name} after {beyond}")
 
 
-@ktap.variants("fine_rto", "dctcp_ext", "rx_credit", "fine_rto_flows")
+TABLES = "fine_rto_flows", "rx_credit_flows", "rx_credit_links"
+
+
+@ktap.variants("fine_rto", "dctcp_ext", "rx_credit", *TABLES)
 def test_reference__has_each_counter(file):
     text = Path("/proc/net", file).read_text()
-    real = text.split("\n")[0].split() if "flows" in file else text.split()[::2]
+    real = text.split("\n")[0].split() if file in TABLES else text.split()[::2]
     section = re.split(r"\n[-=]{4,}\n", REFERENCE.split(f"\n/proc/net/{file}\n")[1])[0]
     terms = re.findall(r"^(``.*``)\n   ", section, re.M)
     ktap.eq(sorted(re.findall(r"\w+", " ".join(terms))), sorted(real))

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from dclib.net.netns import Netns
+from dclib.net.netns import Netns, reap
 from dclib.scenarios.exchanges import Exchanges
 from dclib.testing import ktap, trial
 
@@ -100,7 +100,7 @@ class Node(contextlib.ExitStack):
             ns.batch("ip", [f"link set {name} up", *lines])
         time.sleep(1.1)  # The kernel may take a second to notice the carrier.
 
-    def pod(self, plugin, **options):
+    def pod(self, plugin):
         """As a container runtime makes one."""
         ns = self.enter_context(Netns("pod"))
         addresses = {
@@ -112,13 +112,20 @@ class Node(contextlib.ExitStack):
         network = {"cniVersion": "0.4.0", "name": "pods", "type": plugin}
         env = {"COMMAND": "ADD", "CONTAINERID": ns.name, "NETNS": ns.path}
         env |= {"IFNAME": "eth0", "PATH": PLUGINS}
-        done = self.ns.run(
+        process = self.ns.popen(
             *("env", *(f"CNI_{key}={value}" for key, value in env.items())),
             PLUGINS / plugin,
-            input=json.dumps(network | {"isGateway": True, "ipam": addresses} | options),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
         )
+        with process.stdin, process.stdout:
+            json.dump(network | {"isGateway": True, "ipam": addresses}, process.stdin)
+            process.stdin.close()
+            result = json.load(process.stdout)
+        reap(process)
+        ktap.eq(process.returncode, 0, f"the status after {result}")
         time.sleep(1.1)
-        return Host(ns, json.loads(done.stdout)["ips"][0]["address"].partition("/")[0])
+        return Host(ns, result["ips"][0]["address"].partition("/")[0])
 
     def loop(self):
         return self.enter_context(Exchanges(self.host))

@@ -22,6 +22,9 @@ FAULTS = {
         "+= cost;",
         "events__keep",
     ),
+    "part_of_a_segment_is_paid_for": Fault(
+        SCHED, "room - room % f->mss", "room", "workloads__long_line"
+    ),
     "unsolicited_data_is_free": Fault(
         SCHED, "if (cost > paid)", "if (false)", "clock__is_charged"
     ),

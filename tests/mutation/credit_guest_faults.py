@@ -4,6 +4,9 @@
 from fault import Fault
 
 HOOK = "rx_credit/hook.c"
+DEVICE = "rx_credit/device.c"
+PORTS = "../tests/guest/credit_ports.py"
+NODE = "../tests/guest/dctcpctl_node.py"
 RULES = "../tests/guest/credit_rules.py"
 
 FAULTS = {
@@ -36,6 +39,30 @@ FAULTS = {
         "if (!conn->listed && ",
         "if (false && ",
         f"{RULES} lock__",
+    ),
+    "each_device_has_its_own_link": Fault(
+        DEVICE,
+        "if (port->base == base) {",
+        "if (false) {",
+        "credit_window.py vlans__",
+    ),
+    "container_sets_the_hosts_rate": Fault(
+        DEVICE,
+        "if (port->base == dev) {",
+        "if (dev) {",
+        f"{PORTS} 'macvlan__*.host_first'",
+    ),
+    "each_pod_has_its_own_link": Fault(
+        "rx_credit/arrival.c",
+        "if (entrance || !rxc_note_read(rxc_by_hash, hash))",
+        "if (true)",
+        f"{NODE} pod__that_tc",
+    ),
+    "connection_moves_in_mid_message": Fault(
+        HOOK,
+        "conn->listed ? RXC_STRAYS_IN_MESSAGE : RXC_STRAYS",
+        "RXC_STRAYS",
+        f"{PORTS} bond__keeps",
     ),
     "grant_lost_to_a_system_call": Fault(
         "fine_rto/hooks.c",

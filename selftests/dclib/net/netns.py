@@ -106,7 +106,7 @@ def _sysctl_path(name: str) -> Path:
 
 
 def reap(child: subprocess.Popen[str]) -> None:
-    """Wait for a process that has been killed, once its threads are quite gone.
+    """Wait for a process that is ending, once its threads are quite gone.
 
     The kernel's wait() spins while one of them is still leaving /proc. In virtual
     time no tick would come to let it.

@@ -43,6 +43,22 @@ static void workloads__incast_fills_the_link_and_loses_nothing(void)
 	check_at_most(net.drops, 0);
 }
 
+/* Each flow has many turns, and all come to their last together. */
+static void workloads__long_line_ends_without_a_burst(void)
+{
+	struct group g = {
+		.senders = draw(150, 250),
+		.answer = draw(20 * KB, 30 * KB) | 1,
+		.rtt_us = 80,
+	};
+
+	network_init(1000, 32 * KB, 1000);
+	net.scale = 7;
+	network_add(&g);
+	network_run(time_for(16 * MB));
+	check_at_most(net.drops, 0);
+}
+
 /* Everybody is served. Where nothing is lost, a timeout would be a
  * sender that was left without room.
  */
@@ -152,6 +168,7 @@ static void workloads__slow_servers_do_not_overflow_the_port(void)
 
 const struct test_case workload_cases[] = {
 	SEEDED(workloads__incast_fills_the_link_and_loses_nothing, 20),
+	SEEDED(workloads__long_line_ends_without_a_burst, 20),
 	SEEDED(workloads__no_mix_leaves_a_sender_stuck, 40),
 	SEEDED(workloads__lone_download_needs_the_link_once_in_64_kb, 5),
 	CASE(workloads__download_is_not_starved_by_slow_servers),
