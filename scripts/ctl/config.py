@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import codecs
 import difflib
 import ipaddress
 import re
@@ -51,10 +50,14 @@ _TCP_KEYS = (
     "credit_rate",
     *_LISTS,
 )
-_ADDRESS = r"[\"']?(\d+\.\d|[0-9a-fA-F]{0,4}:)"
+# How an address or a cgroup's path begins, and the name of a setting does not.
+_ITEM = r"[\"']?(\d+\.\d|[0-9a-fA-F]{0,4}:|/)"
+_QUOTED = r"\"[^\"]*\"|'[^']*'"
 # Far more than any host needs, and few enough to pass on a command line.
 _MOST_PREFIXES = 10_000
 _MOST_BYTES = 1 << 20
+# Of a value that is no list. The kernel takes no more than a page for a sysctl.
+_MOST_VALUE_CHARS = 4096
 # No site holds a shorter prefix than these, but for fc00::/7.
 _LEAST_SITE_BITS = {4: 8, 6: 16}
 
@@ -152,6 +155,18 @@ def _words(text: str) -> list[str]:
     return re.findall(r"[^\s,;\"']+", text)
 
 
+def _paths(text: str) -> list[str]:
+    """As _words(), but quotes keep a name together."""
+    paths = []
+    for word in re.findall(rf"(?:{_QUOTED}|[^\s,;])+", text):
+        if re.search(r"[\"']", re.sub(_QUOTED, "", word)):
+            raise Error(f"a quote is not closed in {word}")
+        bare = re.sub(_QUOTED, lambda quoted: quoted[0][1:-1], word)
+        # One pair of quotes may also hold a whole list, as in "/a, /b".
+        paths += [each.rstrip(" ,;") for each in re.split(r"[ ,;](?=/)", bare.strip())]
+    return paths
+
+
 def algorithm(text: str) -> str:
     return choice(_name(text), ALGORITHMS, "algorithm")
 
@@ -216,13 +231,20 @@ class _Parser:
         self.seen: dict[tuple[str, str], int] = {}
 
     def feed(self, number: int, whole: str) -> None:
-        line = re.sub(r"#.*|(^|\s);.*", "", whole).strip()
+        # A line may be a megabyte long, so no pattern may try a run of
+        # characters in more than one way.
+        code = re.match(rf"(?:{_QUOTED}|[^#;]|(?<=\S);)*", whole)
+        assert code
+        line, comment = code[0].strip(), whole[code.end() :]
         if not line:
             return
-        header = re.fullmatch(r"\[\s*(\w+)(.*)\]", line)
-        pair = re.fullmatch(r"([\w./\s-]+?)\s*[=:]\s*(.*)", line)
+        header = re.fullmatch(r"\[\s*(\w+)\b(.*)\]", line)
+        pair = re.fullmatch(r"([\w./\s-]+)[=:](.*)", line)
         listing = self._section == "tcp" and _name(self._key) in _LISTS
-        continues = (listing and re.match(_ADDRESS, line)) or (
+        # No setting of [tcp] has a dot or a slash, as in a.slice/b:c.
+        if listing and re.match(r"[\w-]*[./][\w./-]*:\S", line):
+            pair = None
+        continues = (listing and re.match(_ITEM, line)) or (
             whole[0].isspace()
             and not (header or pair)
             and (listing or self._lacks_value)
@@ -236,11 +258,11 @@ class _Parser:
             self._key = ""
             self._start(header[1].lower(), _words(header[2]))
         elif pair:
-            self._set(pair[1], pair[2])
+            self._set(pair[1].strip(), pair[2])
         else:
             hint = f"; only {', '.join(_LISTS)} go on over lines" * whole[0].isspace()
             raise Error(f"expected 'name = value' or '[section]', not {line!r}{hint}")
-        lost = re.match(rf"[^#]*?\s;\s*((?={_ADDRESS}|/)[^#]*)", whole)
+        lost = re.search(rf"(?<!\S);\s*((?={_ITEM}).*)", comment.partition("#")[0])
         if lost and _name(self._key) in _LISTS:
             self._warn(
                 f"' ;' starts a comment, so {lost[1].strip()} is left out; "
@@ -266,7 +288,10 @@ class _Parser:
 
     def _set(self, key: str, value: str) -> None:
         value = value.removesuffix("\\").strip()
-        value = re.sub(r"^([\"'])(.*)\1$", r"\2", value).strip()
+        if _name(key) not in _LISTS:
+            value = re.sub(r"^([\"'])(.*)\1$", r"\2", value).strip()
+            if len(value) > _MOST_VALUE_CHARS:
+                raise Error(f"{key} has over {_MOST_VALUE_CHARS} characters")
         self._key, self._lacks_value = key, not value
         if not value:
             return
@@ -290,7 +315,7 @@ class _Parser:
         elif key == "exclude":
             self.config.excludes += prefixes(value, self._warn)
         elif key == "cgroup":
-            self.cgroups += map(sockops.cgroup, _words(value) or [""])
+            self.cgroups += map(sockops.cgroup, _paths(value) or [""])
         elif key == "method":
             self.config.method = method(value)
         elif key == "credit":
@@ -305,22 +330,16 @@ class _Parser:
             raise Error(f"this dctcpctl reads version {VERSION}, not {value}")
 
 
-def _decode(data: bytes) -> str:
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("latin-1")
-
-
 def read(path: Path, warn: Warn) -> Config:
-    with path.open("rb") as file:
-        data = file.read(_MOST_BYTES + 1)
-    if len(data) > _MOST_BYTES:
+    with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+        content = file.read(_MOST_BYTES + 1)
+    if len(content) > _MOST_BYTES:
         raise Error(f"{path} is larger than {_MOST_BYTES >> 20} MB")
+    if "\0" in content:
+        raise Error(f"{path} is UTF-16, or is not text; save it as UTF-8")
     parser: _Parser = _Parser(lambda text: warn(f"{path}: line {parser.line}: {text}"))
     try:
-        for number, line in enumerate(re.split(r"\r\n|\r|\n", _decode(data)), 1):
+        for number, line in enumerate(content.split("\n"), 1):
             parser.feed(number, line)
         parser.finish()
     except Error as error:

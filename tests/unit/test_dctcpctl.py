@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What dctcpctl reads: its configuration file, and the output of ip and ss."""
 
+import os
 import tempfile
 import unittest
 from pathlib import Path
@@ -60,10 +61,34 @@ class File(unittest.TestCase):
     def test_every_spelling_means_the_same(self):
         for text in (TIDY, TYPED):
             for newline in ("\n", "\r\n", "\r"):
-                for encoding in ("utf-8", "utf-8-sig", "utf-16", "cp1252"):
+                for encoding in ("utf-8", "utf-8-sig"):
                     with self.subTest(newline=newline, encoding=encoding):
                         data = text.replace("\n", newline).encode(encoding)
                         self.assertEqual(read(data), MEANT)
+
+    def test_bytes_that_are_not_utf_8_are_kept(self):
+        self.assertEqual(read(f"# Zürich\n{TIDY}".encode("latin-1")), MEANT)
+        (name,) = read(b"prefix = 10.0.0.0/8\ncgroup = /caf\xe9").cgroups
+        self.assertEqual(os.fsencode(name), b"/caf\xe9")
+
+    def test_utf_16_is_named(self):
+        for encoding in ("utf-16", "utf-16-le", "utf-16-be"):
+            with self.assertRaisesRegex(Error, "is UTF-16.* save it as UTF-8"):
+                read(TIDY.encode(encoding))
+
+    def test_the_longest_lines_are_refused(self):
+        """A pattern that took quadratic time would need hours for one of these."""
+        for start in (
+            "a",
+            "[",
+            "[a",
+            "prefix = x",
+            "[device a]\npool = 1",
+            "[sysctl]\n",
+        ):
+            for run in (" ", "1", "a", "a.", "'", "a;"):
+                with self.subTest(start, run=run), self.assertRaises(Error):
+                    read(f"{start}{run * (10**6 // len(run))}!".encode())
 
     def test_an_error_names_the_line_and_the_cause(self):
         for text, cause in {
@@ -82,6 +107,9 @@ class File(unittest.TestCase):
             "credit_rate = 10 kbit": "below 1 Mbit/s",
             "credit rate = 25000": "not a rate",
             "method = rotues": "did you mean routes",
+            'cgroup = "/a b': "quote is not closed",
+            "cgroup = /a\n  algoritm: x": "did you mean algorithm",
+            "cgroup = /a\n  net.fine_rto.min_us: 5": "unknown [tcp] setting",
             "just words": "expected 'name = value'",
             "[devise eth0]": "did you mean device",
             "[device]": "[device NAME]",
@@ -143,6 +171,19 @@ class File(unittest.TestCase):
         self.assertEqual(
             found.cgroups, {n: ["10.0.0.0/8"] for n in ("/a.slice/B", "/c")}
         )
+
+    def test_the_name_of_a_cgroup_may_be_odd(self):
+        for text, names in {
+            '"/a b"': ["/a b"],
+            "'/a b', \"/c ;d #e\" /f/'g h' # it's": ["/a b", "/c ;d #e", "/f/g h"],
+            '"/a, /b"': ["/a", "/b"],
+            "/a\\x2db.slice": ["/a\\x2db.slice"],
+            "/a,\n  /kubepods.slice/a:b": ["/a", "/kubepods.slice/a:b"],
+            "\n  a.slice:cri:1\n  /b=c\n  '/d: e'": ["/a.slice:cri:1", "/b=c", "/d: e"],
+        }.items():
+            with self.subTest(text):
+                found = read(f"cgroup = {text}\n  prefix:10.0.0.0/8".encode())
+                self.assertEqual(list(found.cgroups), names)
 
     def test_a_file_that_cannot_be_meant(self):
         many = " ".join(f"10.0.{n >> 8}.{n & 255}/32" for n in range(10001))
