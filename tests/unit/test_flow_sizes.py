@@ -29,11 +29,14 @@ class Read(unittest.TestCase):
             "0 0%\n1.5 KB 25 %\n1000kb 100%  # the largest\n",
             "# sizes in KB\n0 0\n1.5 0.25\n1000 1\n",
             "Table 1\nMean: 0.4 MB\n\nSize (KB)  CDF\n0 0\n1.5 0.25\n1000 1\n",
-            "\ufeffsize_kb;cdf\n0;0\n1,5;0,25\n1.000;1\n",
+            "size_kb;cdf\n0;0\n1,5;0,25\n1.000;1\n",
             'CDF,Size,note\n0,0,\n0.25,"1,536",mice\n1,"1,024,000",\n',
+            '"Size\n(KB)",CDF,note\n0,0,"a; b"\n1.5,0.25,\n1000,1,"c|d"\n',
+            "0\t0\n1536   0.25\n1024000\t1\n",
+            "# Z\xfcrich\n0 0\n1536 0.25\n1024000 1\n",
             "size\tcdf\nKB\t\n0\t0\n1.5\t0.25\n1000\t1\n",
         ):
-            for encoding in ("utf-8", "utf-16"):
+            for encoding in ("utf-8", "utf-8-sig", "latin-1"):
                 with self.subTest(text, encoding=encoding):
                     self.assertEqual(read(text, encoding), expected)
 
@@ -55,6 +58,10 @@ class Read(unittest.TestCase):
         }.items():
             with self.subTest(text), self.assertRaisesRegex(LabError, message):
                 read(text)
+
+    def test_read__names_utf_16(self):
+        with self.assertRaisesRegex(LabError, "UTF-16.* in UTF-8"):
+            read("0 0\n9 1\n", "utf-16")
 
 
 class Sample(unittest.TestCase):

@@ -2,13 +2,12 @@
 """Distributions of flow size: read from a table that a person wrote, and sampled."""
 
 import bisect
-import codecs
 import csv
 import itertools
 import random
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from lab import LabError, units
@@ -65,28 +64,36 @@ def sample(table: Table, count: int, rng: random.Random) -> list[int]:
 
 
 def _text(path: Path) -> str:
-    with path.open("rb") as file:
-        data = file.read(MOST_FILE_BYTES + 1)
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if len(data) > MOST_FILE_BYTES or (b"\0" in data and not wide):
-        raise LabError(f"{path} is not a small text file; save the table as CSV")
-    try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("latin-1")
+    with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+        text = file.read(MOST_FILE_BYTES + 1)
+    if len(text) > MOST_FILE_BYTES or "\0" in text:
+        raise LabError(
+            f"{path} is UTF-16, or is not a small text file; "
+            "save the table as CSV in UTF-8"
+        )
     return unicodedata.normalize("NFKC", text).lower()
 
 
-def _cells(line: str) -> list[str]:
-    # Blanks come before commas, which may be inside the numbers.
-    spaced = re.sub(rf"(?<=\d) +(?=(?:{_UNIT})\b|%)", "", line).split()
-    separator = next((mark for mark in "\t;|" if mark in line), None)
-    if not separator and len(spaced) > 1 and all(map(_CELL.fullmatch, spaced)):
-        return [cell.rstrip(",") for cell in spaced]
-    if not separator and "," not in line:
-        return re.sub(r" +(?=[(\[])", "", " ".join(spaced)).split()
-    row = next(csv.reader([line], delimiter=separator or ",", skipinitialspace=True))
-    return [cell.strip() for cell in row]
+def _words(line: str) -> list[str]:
+    """Split at blanks, but not before a unit."""
+    return re.sub(rf"(?<=\d) +(?=(?:{_UNIT})\b|%)|(?<! ) +(?=[(\[])", "", line).split()
+
+
+def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row's last line, and its cells."""
+    lines = [_COMMENT.sub("", line) + "\n" for line in text.split("\n")]
+    # The last row is data, whatever titles and notes stand above it.
+    last = next((line for line in reversed(lines) if re.search(r"\d", line)), "")
+    last = re.sub(r'"[^"]*"', '""', last)
+    words = _words(last)
+    # Between blanks, commas are inside the numbers.
+    spaced = len(words) > 1 and all(map(_CELL.fullmatch, words)) and ", " not in last
+    marks = "\t;|" if spaced else "\t;|,"
+    delimiter = next((mark for mark in marks if mark in last), "\t")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    for row in reader:
+        cells = _words(row[0]) if len(row) == 1 else [cell.strip() for cell in row]
+        yield reader.line_num, cells
 
 
 def _number(cell: str, decimal: str | None) -> tuple[float, str]:
@@ -114,8 +121,8 @@ def _sections(text: str) -> tuple[list[str], str, dict[int, list[str]]]:
     heading: list[str] = []
     unit = "b"
     rows: dict[int, list[str]] = {}
-    for number, line in enumerate(text.splitlines(), 1):
-        cells = _cells(_COMMENT.sub("", line))
+    lines = text.split("\n")
+    for number, cells in _rows(text):
         values = [cell for cell in cells if cell]
         numeric = [bool(_CELL.fullmatch(value)) for value in values]
         if rows and (not values or cells == heading):
@@ -127,7 +134,7 @@ def _sections(text: str) -> tuple[list[str], str, dict[int, list[str]]]:
             continue
         if len(values) > 1 and any(map(_SHARE_HEADING.search, values)):
             heading = cells
-        if named := _NAMED_UNIT.search(line):
+        if named := _NAMED_UNIT.search(" ".join([*cells, lines[number - 1]])):
             unit = named[1]
     return heading, unit, rows
 
@@ -155,7 +162,10 @@ def _point(cells: list[str], decimal: str | None, unit: str) -> tuple[float, flo
 
 def read(path: Path) -> Table:
     """Read lines of a size and its cumulative share, which ends at 1 or 100."""
-    heading, unit, lines = _sections(_text(path))
+    try:
+        heading, unit, lines = _sections(_text(path))
+    except csv.Error as error:
+        raise LabError(f"{path}: {error}") from None
     if not lines:
         raise LabError(f"{path} has no lines of a size and its cumulative share")
     rows = {number: _size_and_share(cells, heading) for number, cells in lines.items()}
