@@ -12,10 +12,21 @@ groups:
           summary: "{{ $labels.instance }} sends packets by a route that is out of date"
           description: Run "dctcpctl enable" there.
 
+      # diagnose takes three stalls in ten seconds as proof. Kept up for ten
+      # minutes, a third of that rate is no accident.
+      - alert: DctcpExtStalls
+        expr: avg_over_time(dctcp_ext_stalls_per_second[10m]) > 0.1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "TCP on {{ $labels.instance }} stalls for 200 ms in {{ $labels.direction }}"
+          description: Run "dctcpctl check --interval 60s" there for the peers and the cure.
+
       # An average, because a finding that rests on counters comes and goes
       # with the traffic.
       - alert: DctcpExtFinding
-        expr: avg_over_time(dctcp_ext_finding{name!="stale-route"}[10m]) > 0.5
+        expr: avg_over_time(dctcp_ext_finding{name!~"stale-route|stalls"}[10m]) > 0.5
         for: 10m
         labels:
           severity: warning

@@ -7,8 +7,12 @@ cases that need a guest are in fleet/.
 """
 
 import io
+import json
+import re
 import subprocess
+import tempfile
 import unittest
+from pathlib import Path
 
 from lab import ROOT
 from lab.checks import verdict
@@ -23,6 +27,30 @@ PACKAGES = {
     "PROMETHEUS": ("prometheus", archive.STABLE),
     "UDEV": ("udev", archive.STABLE),
 }
+DASHBOARD = ROOT / "packaging/grafana/dashboard.json"
+ALERTS = ROOT / "packaging/prometheus/alerts.yml"
+# A host with all that has metrics: credit, a link, dcmark and a connection.
+BUSY_HOST = """
+mount -t cgroup2 none /sys/fs/cgroup
+ip link add eth0 up type veth peer name peer0
+ip link set peer0 up
+ip address add 10.0.0.1/24 dev eth0
+dctcpctl enable --prefix 10.0.0.0/8 --credit --dev eth0 >/dev/null
+python3 -c '
+import os, socket
+server = socket.create_server(("10.0.0.1", 80))
+client = socket.create_connection(("10.0.0.1", 80))
+client.send(b"x")
+accepted, _ = server.accept()
+accepted.recv(1)
+os.system("dctcpctl status --prometheus --interval 1s")
+'
+"""
+
+
+def queries():
+    panels = json.loads(DASHBOARD.read_text())["panels"]
+    return [target["expr"] for panel in panels for target in panel["targets"]]
 
 
 def unpacked(name):
@@ -60,8 +88,28 @@ class Fleet(unittest.TestCase):
         self.assertEqual(done.returncode, 0, (done.stdout + done.stderr).decode())
 
     def test_promtool_accepts_the_alerts_and_they_fire(self):
-        self.promtool("check", "rules", ROOT / "packaging/prometheus/alerts.yml")
+        self.promtool("check", "rules", ALERTS)
         self.promtool("test", "rules", FLEET / "alerts-test.yml")
+
+    def test_promtool_accepts_the_queries_of_the_dashboard(self):
+        rules = [{"record": f"q{n}", "expr": text} for n, text in enumerate(queries())]
+        self.assertTrue(rules)
+        path = Path(self.enterContext(tempfile.TemporaryDirectory()), "rules.yml")
+        path.write_text(json.dumps({"groups": [{"name": "all", "rules": rules}]}))
+        self.promtool("check", "rules", path)
+
+    def test_the_metrics_of_the_dashboard_and_the_alerts_exist(self):
+        output = io.BytesIO()
+        status = guest.run(["sh", "-ec", BUSY_HOST], output=output)
+        text = output.getvalue().decode()
+        self.assertEqual(status, 0, text)
+        # In a query, a metric is any word that a selector or a range follows.
+        used = set(re.findall(r"(\w+)[{\[]", " ".join(queries()) + ALERTS.read_text()))
+        used -= {"node_textfile_mtime_seconds"}  # The node exporter's own.
+        self.assertIn("dctcp_ext_stalls_per_second", used)
+        self.assertEqual(used - set(re.findall(r"^\w+", text, re.M)), set(), text)
+        for query in queries():
+            self.assertIn('{instance=~"$instance"', query)
 
     def test_the_metrics_service_writes_what_promtool_accepts(self):
         unit = (ROOT / "packaging/systemd/dctcp-ext-metrics.service").read_text()
