@@ -2,7 +2,10 @@
 #ifndef DCTCP_EXT_RELEASE_H
 #define DCTCP_EXT_RELEASE_H
 
-/* For MODULE_VERSION(), which "dctcpctl --version" shows. As in dkms.conf. */
-#define DCTCP_EXT_RELEASE	"0.1.0"
+/*
+ * The release of the modules, dctcpctl and the packages. Each dkms.conf,
+ * packaging/install.mk and scripts/ctl take the only string in this file.
+ */
+#define DCTCP_EXT_RELEASE	"0.2.0"
 
 #endif

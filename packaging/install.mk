@@ -7,7 +7,7 @@
 #   make deb               the DKMS, tools and lossless packages, in out/
 #   make rpm               the same as RPMs
 
-DIST_VERSION := $(shell sed -n 's/^PACKAGE_VERSION="\(.*\)"/\1/p' dkms.conf)
+DIST_VERSION := $(shell cut -s -d '"' -f 2 include/release.h)
 DIST := dctcp-ext-$(DIST_VERSION)
 
 PREFIX ?= /usr/local
@@ -40,6 +40,7 @@ RELEASE = $(shell cut -s -d '"' -f 2 "$(KDIR)/include/generated/utsrelease.h")
 BUILT = $(filter-out $(if $(wildcard rx_credit/rx_credit.ko),,rx_credit),$(MODULES))
 DEPMOD = PATH="$$PATH:/usr/sbin:/sbin" depmod
 ROOT = $(DESTDIR)$(PREFIX)
+COMPLETION = $(ROOT)/share/bash-completion/completions/dctcpctl
 
 .PHONY: install install-modules install-tools install-dkms uninstall dist deb rpm
 .PHONY: install-lossless install-lossless-tools install-lossless-dkms
@@ -55,7 +56,8 @@ install-modules:
 
 install-tools: tc bpf
 	install -D -m 644 -t "$(DESTDIR)$(TCDIR)" sch_dcmark/tc/q_dcmark.so
-	install -D -m 644 -t "$(ROOT)/share/dctcp-ext/ctl" scripts/ctl/*.py
+	install -D -m 644 -t "$(ROOT)/share/dctcp-ext/ctl" scripts/ctl/*.py \
+		scripts/ctl/release.h
 	install -m 644 scripts/quantities.py "$(ROOT)/share/dctcp-ext"
 	install -m 755 scripts/dctcpctl "$(ROOT)/share/dctcp-ext"
 	if [ -e $(SOCKOPS) ]; then \
@@ -69,12 +71,14 @@ install-tools: tc bpf
 	install -D -m 644 -t "$(ROOT)/share/man/man8" $(MAN8:%=Documentation/man/%)
 	sed -i 's,/usr/share/doc/dctcp\\-ext\\-tools,$(subst -,\\-,$(DOCDIR)),' \
 		$(MAN7:%="$(ROOT)/share/man/man7/%") $(MAN8:%="$(ROOT)/share/man/man8/%")
-	install -D -m 644 -t "$(DESTDIR)$(DOCDIR)" Documentation/*.rst
+	install -D -m 644 -t "$(DESTDIR)$(DOCDIR)" Documentation/*.rst CHANGELOG.md
 	install -D -m 644 -t "$(DESTDIR)$(DOCDIR)/images" Documentation/images/*
 	install -D -m 644 -t "$(DESTDIR)$(UNITDIR)" $(UNITS:%=packaging/systemd/%)
 	install -D -m 644 -t "$(DESTDIR)$(UDEVDIR)" packaging/udev/$(RULES)
 	sed -i 's,/usr/sbin/,$(PREFIX)/sbin/,' "$(DESTDIR)$(UDEVDIR)/$(RULES)"
-	install -m 644 packaging/prometheus/alerts.yml "$(ROOT)/share/dctcp-ext"
+	install -m 644 packaging/prometheus/alerts.yml packaging/grafana/dashboard.json \
+		"$(ROOT)/share/dctcp-ext"
+	install -D -m 644 packaging/bash-completion.sh "$(COMPLETION)"
 	install -D -m 644 packaging/modules-load.conf \
 		"$(ROOT)/lib/modules-load.d/dctcp-ext.conf"
 
@@ -100,6 +104,7 @@ install-lossless-dkms:
 uninstall:
 	rm -f "$(DESTDIR)$(TCDIR)/q_dcmark.so" "$(ROOT)/sbin/dctcpctl" \
 		"$(ROOT)/lib/modules-load.d/dctcp-ext.conf" \
+		"$(COMPLETION)" "$(DESTDIR)$(DOCDIR)/CHANGELOG.md" \
 		$(MAN7:%="$(ROOT)/share/man/man7/%") \
 		$(MAN8:%="$(ROOT)/share/man/man8/%") \
 		$(LOSSLESS_MAN8:%="$(ROOT)/share/man/man8/%") \

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 #
-# "make rpm" defines dkms_version, from dkms.conf. Only macros that rpm itself
-# has are used, so that Debian's can build this too.
+# "make rpm" defines dkms_version, from include/release.h. Only macros that rpm
+# itself has are used, so that Debian's can build this too.
 %global debug_package %{nil}
 %global _build_id_links none
 %global units %{_prefix}/lib/systemd/system
@@ -52,7 +52,7 @@ This package has DKMS build the modules. Installing it changes no default.
 
 %package tools
 Summary: DCTCP with microsecond timeouts, against TCP incast - tools
-Requires: iproute iproute-tc kmod procps-ng python3 >= 3.9
+Requires: iproute iproute-tc kmod procps-ng python3 >= 3.9 /usr/bin/flock
 
 %description tools
 %{intro}

@@ -5,7 +5,9 @@ The commands that change something only decide on a Config. plan.py compares
 that with the running system, and works out the commands that close the gap.
 """
 
-RELEASE = "0.1.0"
+from pathlib import Path
+
+RELEASE = Path(__file__).with_name("release.h").read_text().split('"')[1]
 
 # Each algorithm, and the module that provides it.
 ALGORITHMS = {

@@ -10,12 +10,15 @@ import unittest
 from pathlib import Path
 
 import release
+from ctl import RELEASE
 from lab.vm import build, cache, kernels
 from release import call
 
 TOOLS = {
     "90-dctcp-ext.rules",
+    "CHANGELOG.md",
     "alerts.yml",
+    "dashboard.json",
     "dctcp-ext-early.service",
     "dctcp-ext.conf",
     "dctcp-ext.service",
@@ -78,17 +81,23 @@ class Packaging(unittest.TestCase):
 
     def expect_dkms_builds(self, package, root, modules):
         (source,) = root.glob("usr/src/*")
-        self.assertIn(f"_{source.name.rpartition('-')[2]}_", package.name)
+        self.assertEqual(source.name.rpartition("-")[2], RELEASE)
+        self.assertIn(f"_{RELEASE}_", package.name)
         source = source.rename(self.folder / f"build-{source.name}")
         build.kbuild(kernels.get("qemu-6.12"), source)
         self.assertEqual({path.name for path in source.rglob("*.ko")}, modules)
+        for module in source.rglob("*.ko"):
+            self.assertIn(f"\0version={RELEASE}\0".encode(), module.read_bytes())
 
     def test_the_packages_are_complete_and_clean(self):
         dkms, lossless, tools = packages = release.packages(self.folder)
         for package in (dkms, tools):
             call("dpkg-deb", "--extract", package, self.root)
         self.assertLessEqual(TOOLS, names(self.root))
-        self.assertIn("enable", call(self.root / "usr/sbin/dctcpctl", "--help"))
+        shown = call(self.root / "usr/sbin/dctcpctl", "--version")
+        self.assertIn(f"dctcpctl {RELEASE}\n", shown)
+        completion = self.root / "usr/share/bash-completion/completions/dctcpctl"
+        self.assertIn("complete -F", completion.read_text())
         self.expect_dkms_builds(dkms, self.root, MODULES)
         apart = self.folder / "lossless"
         call("dpkg-deb", "--extract", lossless, apart)

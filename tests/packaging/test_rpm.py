@@ -10,6 +10,7 @@ import unittest
 from pathlib import Path
 
 import release
+from ctl import RELEASE
 from lab import ROOT
 from lab.checks import verdict
 from lab.vm import archive, cache, deps, guest
@@ -43,6 +44,9 @@ class Rpm(unittest.TestCase):
         )
         held = {name.removesuffix(".gz") for mode, name in listing if mode[0] != "d"}
         self.assertEqual(held, paths(root) | {"/usr/share/licenses/dctcp-ext/COPYING"})
+
+    def test_they_have_the_release_as_their_version(self):
+        self.assertEqual(self.query("--qf", "%{VERSION}\n"), [RELEASE] * 3)
 
     def test_they_need_no_newer_glibc_than_rhel_9_has(self):
         minors = re.findall(r"GLIBC_2\.(\d+)", "".join(self.query("--requires")))

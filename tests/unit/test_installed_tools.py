@@ -17,7 +17,8 @@ class Installed(unittest.TestCase):
     def setUpClass(cls):
         cls.root = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
         build.tools()
-        make = ["make", "-s", "install-tools", f"DESTDIR={cls.root}", "PREFIX=/opt"]
+        make = ["make", "-s", f"DESTDIR={cls.root}", "PREFIX=/opt"]
+        make += ["install-tools", "install-dkms", "install-lossless-dkms"]
         subprocess.run(make, cwd=ROOT, check=True, stdout=subprocess.DEVNULL)
         cls.docs = cls.root / "opt/share/doc/dctcp-ext"
 
@@ -37,7 +38,7 @@ class Installed(unittest.TestCase):
 
     def test_what_the_udev_rule_runs(self):
         (rules,) = self.root.glob("opt/lib/udev/rules.d/*")
-        programs = set(re.findall(r'RUN\+="/(\S+)', rules.read_text()))
+        programs = set(re.findall(r"exec /(\S+)", rules.read_text()))
         self.assertEqual(programs, {"opt/sbin/dctcpctl"})
         shown = subprocess.check_output([self.root / min(programs), "--version"])
         self.assertIn(f"dctcpctl {RELEASE}\n", shown.decode())
@@ -52,6 +53,17 @@ class Installed(unittest.TestCase):
         self.assertLessEqual({*named, *started}, units.keys())
 
     def test_the_release_is_the_same_everywhere(self):
-        for name in ("dkms.conf", "lossless/dkms.conf", "include/release.h"):
-            self.assertIn(f'"{RELEASE}"', (ROOT / name).read_text())
+        self.assertRegex(RELEASE, r"^\d+\.\d+\.\d+$")
         self.assertIn(f"({RELEASE})", (ROOT / "debian/changelog").read_text()[:40])
+        for package in ("dctcp-ext", "dctcp-ext-lossless"):
+            conf = self.root / f"usr/src/{package}-{RELEASE}/dkms.conf"
+            read = ["bash", "-c", '. "$0"; echo "$PACKAGE_VERSION"', conf]
+            self.assertEqual(subprocess.check_output(read, text=True), f"{RELEASE}\n")
+
+    def test_the_changelog_the_dashboard_and_the_completion(self):
+        for name in (
+            "doc/dctcp-ext/CHANGELOG.md",
+            "dctcp-ext/dashboard.json",
+            "bash-completion/completions/dctcpctl",
+        ):
+            self.assertTrue((self.root / "opt/share" / name).is_file(), name)
