@@ -32,17 +32,18 @@ ALERTS = ROOT / "packaging/prometheus/alerts.yml"
 # A host with all that has metrics: credit, a link, dcmark and a connection.
 BUSY_HOST = """
 mount -t cgroup2 none /sys/fs/cgroup
-ip link add eth0 up type veth peer name peer0
-ip link set peer0 up
+ip netns add peer
+ip link add eth0 up type veth peer name eth0 netns peer
 ip address add 10.0.0.1/24 dev eth0
+ip -n peer address add 10.0.0.2/24 dev eth0
+ip -n peer link set eth0 up
 dctcpctl enable --prefix 10.0.0.0/8 --credit --dev eth0 >/dev/null
 python3 -c '
 import os, socket
 server = socket.create_server(("10.0.0.1", 80))
-client = socket.create_connection(("10.0.0.1", 80))
-client.send(b"x")
+os.system("ip netns exec peer bash -c \\"cat </dev/tcp/10.0.0.1/80\\" >/dev/null &")
 accepted, _ = server.accept()
-accepted.recv(1)
+accepted.send(b"x")
 os.system("dctcpctl status --prometheus --interval 1s")
 '
 """
