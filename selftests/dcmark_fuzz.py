@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
-# guests: sanitize
+# guests: sanitize arm64
 """Send dcmark random and damaged netlink options while it holds packets.
 
 A refusal must give a reason and change nothing. What is accepted must be in

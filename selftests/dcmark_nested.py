@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
-# guests: uml sanitize oldest
+# guests: uml sanitize oldest arm64
 """What dcmark tells the qdiscs above it, when there are several."""
 
 from dclib.testing import ktap

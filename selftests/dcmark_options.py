@@ -1,5 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
+# guests: uml arm64
 """dcmark's options, as the distribution's tc sets and shows them."""
 
 import itertools

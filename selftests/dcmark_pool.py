@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
-# guests: uml sanitize
+# guests: uml sanitize arm64
 """dcmark's shared buffers: the dynamic threshold, and the accounting."""
 
 import contextlib

@@ -1,5 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
+# guests: uml arm64
 """A fabric's links and ports are as specified, and it leaves nothing behind."""
 
 import signal

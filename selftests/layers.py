@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
-# guests: qemu-full oldest
+# guests: qemu-full oldest arm64
 """dcmark and the algorithms over what lies between a socket and its port.
 
 Two hosts have their addresses on a bond, a VLAN or the like, and dcmark is on

@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
-# guests: sanitize
+# guests: sanitize arm64
 """Send pfc, qcn_cp and qcn_rp damaged options and damaged frames.
 
 FUZZ_SEED and FUZZ_ROUNDS set the run.

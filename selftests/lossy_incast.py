@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
-# guests: qemu sanitize oldest
+# guests: qemu sanitize oldest arm64
 """An incast that overflows its port, on any kernel and in real time.
 
 It asks nothing of speed, so it suits emulated and busy machines: every byte

@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
-# guests: uml sanitize oldest
+# guests: uml sanitize oldest arm64
 """Two pfc ports of a bridge: who is charged, and when they are paused."""
 
 import contextlib

@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
-# guests: uml sanitize
+# guests: uml sanitize arm64
 """qcn_cp and qcn_rp, frame by frame, under BCN, QCN and DCQCN."""
 
 import contextlib

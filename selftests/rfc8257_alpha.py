@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
-# guests: uml sanitize oldest
+# guests: uml sanitize oldest arm64
 """RFC 8257 sections 3.3 and 4.2: dctcp_ext's estimate of congestion."""
 
 import random

@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
-# guests: uml sanitize oldest
+# guests: uml sanitize oldest arm64
 """RFC 8257 sections 3.6 and 4.1: negotiation, fallback and control packets."""
 
 import socket

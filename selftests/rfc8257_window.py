@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
-# guests: uml sanitize
+# guests: uml sanitize arm64
 """RFC 8257 sections 3.3 to 3.5: dctcp_ext's window under marks and loss."""
 
 import socket

@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
-# guests: uml sanitize
+# guests: uml sanitize arm64
 """A short flow grows fast into an idle link, as the last of an incast must."""
 
 from dclib.testing import ktap

@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
-# guests: uml sanitize
+# guests: uml sanitize arm64
 """Marks alone never take a window below two packets."""
 
 from dclib.testing import ktap

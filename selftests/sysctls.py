@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
-# guests: uml sanitize qemu-full
+# guests: uml sanitize qemu-full arm64
 """The sysctls and counters of fine_rto and tcp_dctcp_ext."""
 
 import contextlib

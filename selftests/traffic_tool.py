@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
-# guests: uml
+# guests: uml arm64
 """dctraffic itself: every other measurement relies on what it reports."""
 
 import contextlib

@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
-# guests: uml
+# guests: uml arm64
 """One end runs the modules, and the other stock Linux, with its 40 ms ACKs."""
 
 import contextlib

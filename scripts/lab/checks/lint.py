@@ -55,7 +55,7 @@ def _checkpatch() -> None:
 
 
 def _warnings() -> None:
-    for name in kernels.QEMU:
+    for name in (kernels.OLDEST, *kernels.CURRENT):
         build.modules(kernels.get(name))
 
 

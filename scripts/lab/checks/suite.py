@@ -26,7 +26,7 @@ TIERS: dict[str, dict[str, tuple[str, ...]]] = {
         "sanitize": ("sanitize",),
         "full": ("uml",),
     },
-    "soak": {"soak": ("sanitize", *kernels.CURRENT)},
+    "soak": {"soak": ("sanitize", *kernels.CURRENT), "arm64": (kernels.ARM64,)},
 }
 # An emulated case costs a second, and layers.py has IPv6 in every one of its own.
 OPTIONS = {kernels.OLDEST: "--without ipv6"}

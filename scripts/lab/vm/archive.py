@@ -5,6 +5,7 @@ apt runs on a state of our own in the cache, so the machine's package lists
 are neither needed nor changed.  Only its choice of mirror is borrowed.
 """
 
+import compileall
 import re
 import shutil
 import tempfile
@@ -18,6 +19,10 @@ KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 OLDEST = ("bullseye",)
 STABLE = ("bookworm", "bookworm-security")
 BACKPORTS = ("trixie-backports",)
+ARM64_PACKAGES = """
+    base-files bash busybox-static coreutils dash ethtool grep hostname iproute2
+    kmod libc-bin mount nftables procps python3 sed util-linux
+"""
 
 
 def _mirror(suite: str) -> str | None:
@@ -37,7 +42,7 @@ def _mirror(suite: str) -> str | None:
 
 
 @once
-def _apt_options(suites: tuple[str, ...]) -> list[str]:
+def _apt_options(suites: tuple[str, ...], arch: str) -> list[str]:
     """Refresh our package lists for `suites`; return how to use them."""
     if not shutil.which("apt-get") or not _mirror(suites[0]):
         raise LabError(
@@ -45,13 +50,13 @@ def _apt_options(suites: tuple[str, ...]) -> list[str]:
             "Debian mirror here: run the lab on Debian or in a container of it"
         )
     deps.need("archive")
-    state = cache.directory() / f"apt-{suites[0]}"
+    state = cache.directory() / f"apt-{suites[0]}-{arch}"
     for folder in ("lists/partial", "cache/archives/partial", "empty"):
         (state / folder).mkdir(parents=True, exist_ok=True)
     (state / "status").touch()
     (state / "sources.list").write_text(
         "".join(
-            f"deb [arch=amd64 signed-by={KEYRING}] {mirror} {suite} main\n"
+            f"deb [signed-by={KEYRING}] {mirror} {suite} main\n"
             for suite in suites
             if (mirror := _mirror(suite))
         )
@@ -62,6 +67,8 @@ def _apt_options(suites: tuple[str, ...]) -> list[str]:
         f"-oDir::State::Lists={state}/lists",
         f"-oDir::State::Status={state}/status",
         f"-oDir::Cache={state}/cache",
+        f"-oAPT::Architecture={arch}",
+        f"-oAPT::Architectures={arch}",
         "-oAcquire::Languages=none",
         "-oAcquire::Retries=3",
     ]
@@ -70,15 +77,23 @@ def _apt_options(suites: tuple[str, ...]) -> list[str]:
     return options
 
 
-def dependencies(package: str, prefix: str, suites: tuple[str, ...]) -> list[str]:
+def dependencies(
+    package: str, prefix: str, suites: tuple[str, ...], arch: str
+) -> list[str]:
     """Return those direct dependencies of `package` that start with `prefix`."""
-    listing = progress.call(["apt-cache", *_apt_options(suites), "depends", package])
+    options = _apt_options(suites, arch)
+    listing = progress.call(["apt-cache", *options, "depends", package])
     return re.findall(rf"Depends: ({re.escape(prefix)}\S*)", listing)
 
 
-def unpack(packages: list[str], into: Path, suites: tuple[str, ...] = STABLE) -> None:
+def unpack(
+    packages: list[str],
+    into: Path,
+    suites: tuple[str, ...] = STABLE,
+    arch: str = "amd64",
+) -> None:
     """Download `packages` and unpack their files under `into`."""
-    options = _apt_options(suites)
+    options = _apt_options(suites, arch)
     with (
         progress.step(f"fetching {packages[0]}"),
         tempfile.TemporaryDirectory(dir=into) as scratch,
@@ -88,8 +103,27 @@ def unpack(packages: list[str], into: Path, suites: tuple[str, ...] = STABLE) ->
             progress.call(["dpkg-deb", "--extract", deb, into])
 
 
-def busybox() -> Path:
+def arm64_root() -> Path:
+    """Return the programs that the arm64 guest has in place of this machine's."""
+
+    def fetch(path: Path) -> None:
+        plan = progress.call(
+            ["apt-get", *_apt_options(STABLE, "arm64"), "install", "--simulate"]
+            + ["--no-install-recommends", *ARM64_PACKAGES.split()]
+        )
+        unpack(re.findall(r"^Inst (\S+)", plan, re.M), path, STABLE, "arm64")
+        # What the packages' own scripts would have done.
+        (path / "var/run").rmdir()
+        (path / "var/run").symlink_to("../run")
+        compileall.compile_dir(path / "usr/lib/python3.11", quiet=2)
+
+    return cache.entry(f"arm64-root-{cache.digest(ARM64_PACKAGES)}", fetch)
+
+
+def busybox(arch: str = "amd64") -> Path:
     """Return a static busybox, which sets a guest up."""
+    if arch == "arm64":
+        return arm64_root() / "bin/busybox"
     root = cache.entry("busybox", lambda path: unpack(["busybox-static"], path))
     return root / "bin/busybox"
 

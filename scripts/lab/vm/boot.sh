@@ -23,7 +23,7 @@ else
 	mount -t hostfs none out
 	writable=out$out
 fi
-mount -t overlay -o lowerdir=host,upperdir=upper,workdir=work overlay root
+mount -t overlay -o "lowerdir=host$userland,upperdir=upper,workdir=work" overlay root
 
 mount -t proc proc root/proc
 mount -t sysfs sysfs root/sys
@@ -40,6 +40,13 @@ ln -s fd/2 root/dev/stderr
 if [ ! -d "root$checkout" ]; then
 	mkdir -p "root$checkout"
 	mount --bind "host$checkout" "root$checkout"
+fi
+# A guest of another architecture has its own programs, and of the host's files
+# only the checkout and the cache.
+if [ -n "$userland" ]; then
+	mkdir -p "root$cache" "root$cwd"
+	mount --bind "host$cache" "root$cache"
+	mount --bind "host$dctraffic" "root$checkout/selftests/dctraffic/dctraffic"
 fi
 mkdir -p "root$out"
 mount --bind "$writable" "root$out"

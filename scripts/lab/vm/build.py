@@ -108,6 +108,8 @@ def modules(kernel: kernels.Kernel) -> Path:
     with cache.lock(f"modules-{CHECKOUT}-{kernel.name}"):
         if not stamp.exists() or stamp.read_text() != wanted:
             deps.need("compiler", "guest")
+            if kernel.name == kernels.ARM64:
+                deps.need("cross")
             stamp.unlink(missing_ok=True)
             _mirror(sources, tree)
             with progress.step(f"building the modules for {kernel.release}"):
@@ -158,6 +160,18 @@ def tools() -> None:
         # A guest cannot keep what it compiles.
         for folder in (ROOT / "scripts", DCLIB):
             compileall.compile_dir(folder, quiet=2)
+
+
+def arm64_tools() -> Path:
+    """Build the tc plugins and the traffic tool for arm64; return their folder."""
+    deps.need("cross", "arm64")
+    out = cache.directory() / "modules" / CHECKOUT / "arm64-tools"
+    out.mkdir(parents=True, exist_ok=True)
+    options = (f"CC={kernels.ARM64_TOOLS}gcc", f"O={out}", f"OUTPUT={out}")
+    with cache.lock(f"tools-{CHECKOUT}"), progress.step("building the arm64 tools"):
+        for folder in (*PLUGINS, TRAFFIC):
+            progress.call(["make", "-sC", folder, *options], env=kernels.make_env())
+    return out
 
 
 def bytecode(python: Path) -> None:

@@ -19,6 +19,8 @@ NEEDS = {
     "kernel": "bc bison flex libelf-dev perl xz-utils",
     "guest": "ethtool iproute2 kmod nftables procps util-linux",
     "qemu": "cpio libelf1 qemu-system-x86",
+    "cross": "gcc-aarch64-linux-gnu",
+    "arm64": "libc6-dev-arm64-cross qemu-system-arm",
     "plot": "python3-matplotlib",
     "graph": "graphviz",
     "shell": "iperf3 iputils-ping tcpdump traceroute",

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 from lab import PYTHON_PATH, ROOT, LabError, progress
-from lab.vm import archive, build, deps, kernels, machine
+from lab.vm import archive, build, cache, deps, kernels, machine
 from lab.vm.machine import Options
 
 __all__ = ["EmulatorError", "Options", "map_jobs", "parallelism", "prepare", "run"]
@@ -57,6 +57,9 @@ def prepare(options: Options) -> tuple[kernels.Kernel, Path]:
     build.tools()
     if options.guest == kernels.OLDEST:
         build.bytecode(archive.oldest_python())
+    if options.guest == kernels.ARM64:
+        archive.arm64_root()
+        build.arm64_tools()
     return kernel, build.modules(kernel)
 
 
@@ -209,7 +212,7 @@ def run(
             (session / "stdin").write_bytes(sys.stdin.buffer.read())
         built = [name for name in MODULES if (modules / f"updates/{name}.ko").exists()]
         variables: dict[str, str | Path] = {
-            "busybox": archive.busybox(),
+            "busybox": archive.busybox(kernel.arch),
             "checkout": ROOT,
             "cwd": Path.cwd(),
             "guest": options.guest,
@@ -220,13 +223,20 @@ def run(
             "release": kernel.release,
             "session": session,
             "terminal": "",
+            "userland": "",
         }
+        env = _environment(options, session) | (env or {})
+        if kernel.name == kernels.ARM64:
+            tools = build.arm64_tools()
+            env["TC_LIB_DIR"] = str(tools)
+            variables["userland"] = archive.arm64_root()
+            variables["cache"] = cache.directory()
+            variables["dctraffic"] = tools / "dctraffic"
         if terminal:
-            variables["terminal"] = "/dev/tty1" if kernel.is_uml else "/dev/ttyS1"
+            serial = "/dev/ttyS0" if kernel.name == kernels.ARM64 else "/dev/ttyS1"
+            variables["terminal"] = "/dev/tty1" if kernel.is_uml else serial
             variables["size"] = "cols {} rows {}".format(*os.get_terminal_size(1))
-        _write_scripts(
-            session, argv, variables, _environment(options, session) | (env or {})
-        )
+        _write_scripts(session, argv, variables, env)
         if kernel.is_uml:
             cpu = stack.enter_context(machine.least_used_cpu())
             command = machine.uml(kernel, options, session, cpu, terminal)

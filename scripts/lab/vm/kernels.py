@@ -61,7 +61,10 @@ QEMU = {
     "qemu-5.10": ("linux-image-amd64", archive.OLDEST),
     "qemu-6.1": ("linux-image-amd64", archive.STABLE),
     "qemu-6.12": ("linux-image-6.12-amd64", archive.STABLE),
+    "qemu-arm64": ("linux-image-arm64", archive.STABLE),
 }
+ARM64 = "qemu-arm64"
+ARM64_TOOLS = "aarch64-linux-gnu-"
 OLDEST = "qemu-5.10"
 CURRENT = ("qemu-6.1", "qemu-6.12")
 DRIVERS = """
@@ -82,6 +85,10 @@ NAMES = (*UML, *QEMU)
 HZ_CHOICES = (100, 250, 300, 1000)
 
 
+def _arch(name: str) -> str:
+    return "arm64" if name == ARM64 else "amd64"
+
+
 @dataclass(frozen=True)
 class Kernel:
     """A kernel that is ready to boot and to build modules for."""
@@ -97,10 +104,17 @@ class Kernel:
         return self.name in UML
 
     @property
+    def arch(self) -> str:
+        """Debian's name for its architecture."""
+        return _arch(self.name)
+
+    @property
     def make(self) -> list[str]:
         """The start of a Kbuild command line for this kernel."""
         arch = "um" if self.is_uml else "x86"
         make = ["make", f"-j{JOBS}", "-C", str(self.headers), f"ARCH={arch}"]
+        if self.name == ARM64:
+            make[-1:] = ["ARCH=arm64", f"CROSS_COMPILE={ARM64_TOOLS}"]
         if self.name == "sanitize":
             # UML leaves the red zones of an unloaded module's variables
             # poisoned, and then blames the next user of those addresses.
@@ -191,14 +205,16 @@ def _keep_modules(path: Path, release: str) -> None:
 
 def _unpack_debian(name: str) -> Kernel:
     metapackage, suites = QEMU[name]
+    arch = _arch(name)
 
     def fetch(path: Path) -> None:
-        (image,) = archive.dependencies(metapackage, "linux-image-", suites)
+        (image,) = archive.dependencies(metapackage, "linux-image-", suites, arch)
         release = image.removeprefix("linux-image-")
         headers = f"linux-headers-{release}"
-        common = archive.dependencies(headers, "linux-headers-", suites)
-        kbuild = archive.dependencies(headers, "linux-kbuild-", suites)
-        archive.unpack([image, headers, *common, *kbuild], path, suites)
+        common = archive.dependencies(headers, "linux-headers-", suites, arch)
+        kbuild = archive.dependencies(headers, "linux-kbuild-", suites, arch)
+        archive.unpack([image, headers, *common], path, suites, arch)
+        archive.unpack(kbuild, path, suites)  # Programs that this machine runs.
         _keep_modules(path, release)
         makefile = path / "usr/src" / headers / "Makefile"
         makefile.write_text(makefile.read_text().replace("/usr/", f"{path}/usr/"))

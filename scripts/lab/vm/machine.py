@@ -92,9 +92,10 @@ def _initramfs(kernel: kernels.Kernel, modules: Path, session: Path) -> Path:
     drivers = [line.split()[1] for line in plan.splitlines() if "insmod " in line]
     for index, driver in enumerate(dict.fromkeys(drivers)):
         shutil.copy(driver, root / f"drivers/{index:02}.ko")
-    busybox = root / archive.busybox().relative_to("/")
-    busybox.parent.mkdir(parents=True)
-    shutil.copy(archive.busybox(), busybox)
+    busybox = archive.busybox(kernel.arch)
+    inside = root / busybox.relative_to("/")
+    inside.parent.mkdir(parents=True)
+    shutil.copy(busybox, inside)
     shutil.copy(session / "init", root)
     progress.call(["sh", "-c", "find . | cpio -o -H newc >../initrd"], cwd=root)
     return session / "initrd"
@@ -112,19 +113,27 @@ def qemu(
     def quoted(path: Path) -> str:
         return str(path).replace(",", ",,")
 
-    # The oldest guest runs scripts that keep time, which a busy host would upset.
-    if options.count_instructions or kernel.name == kernels.OLDEST:
+    # These guests run scripts that keep time, which a busy host would upset.
+    keeps_time = kernel.name in (kernels.OLDEST, kernels.ARM64)
+    if options.count_instructions or keeps_time:
         cpus = ["-accel", "tcg", "-icount", "shift=0,sleep=off", "-smp", "1"]
     else:
         cpus = ["-accel", "tcg,thread=multi", "-smp", "2"]
     # Waiting for a file is idle time too, which is skipped up to the next timer.
     # Without a tick, that may be seconds away.
-    tick = ["nohz=off"] if kernel.name == kernels.OLDEST else []
+    tick = ["nohz=off"] if keeps_time else []
     arguments = (*STRICT, *EMULATED, *tick, *options.kernel_args)
     share = "local,security_model=none,multidevs=remap"
-    keyboard = ["-chardev", "stdio,id=tty,signal=off", "-serial", "chardev:tty"]
+    keyboard = ["-chardev", "stdio,id=tty,signal=off"]
+    if kernel.name == kernels.ARM64:
+        board = ["qemu-system-aarch64", "-machine", "virt", "-cpu", "neoverse-n1"]
+        console = "ttyAMA0"
+        keyboard += ["-device", "pci-serial,chardev=tty"]
+    else:
+        board, console = ["qemu-system-x86_64"], "ttyS0"
+        keyboard += ["-serial", "chardev:tty"]
     return [
-        *("qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot"),
+        *(*board, "-nodefaults", "-display", "none", "-no-reboot"),
         *(*cpus, "-m", str(options.memory_mb)),
         *("-chardev", f"file,id=log,append=on,path={quoted(session)}/log"),
         *("-serial", "chardev:log"),
@@ -134,6 +143,6 @@ def qemu(
         *("-kernel", str(kernel.image)),
         *("-initrd", str(_initramfs(kernel, modules, session))),
         "-append",
-        f"console=ttyS0 loglevel=5 panic=-1 {' '.join(arguments)} "
-        f"rdinit={archive.busybox()} -- sh /init",
+        f"console={console} loglevel=5 panic=-1 {' '.join(arguments)} "
+        f"rdinit={archive.busybox(kernel.arch)} -- sh /init",
     ]
