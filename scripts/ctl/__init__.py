@@ -6,7 +6,9 @@ that with the running system, and works out the commands that close the gap,
 which change.py runs.
 """
 
-RELEASE = "0.1.0"
+from pathlib import Path
+
+RELEASE = Path(__file__).with_name("release.h").read_text().split('"')[1]
 
 # Each algorithm, and the module that provides it.
 ALGORITHMS = {
