@@ -11,7 +11,8 @@
  *	more arrives than the rate	the rate rises to that
  *	the guess has proved too low	the rate rises without further proof
  *	a queue				the clock loses up to an eighth
- *	a queue that this cannot drain	is not ours, and is not yielded to
+ *	a queue that this cannot drain	is not ours: the clock gains a half,
+ *					unless the port has lately overflowed
  *	a queue and a loss		the rate falls to the most that arrived
  *
  * The last is the only large step down. It does not yield to other traffic,
@@ -44,7 +45,9 @@
 #define RXC_SHARED_NS		(100 * RXC_MS)
 /* An overflow costs stock senders 200 ms, so it is remembered for long. */
 #define RXC_WARY_NS		(60000 * RXC_MS)
+/* One overflow takes the rate no lower than this part of the first guess. */
 #define RXC_MOST_CUT		32
+/* So many waiting messages can use the half that slow answers leave idle. */
 #define RXC_LONG_LINE		24
 #define RXC_NO_DELAY		(~0U)
 
@@ -201,6 +204,11 @@ static void rxc_end_epoch(struct rxc_sched *s, u32 length_us)
 		gain = gain / 2 + max(e->gain, 0) * e->epoch_waited;
 	else if (gain > 0)
 		gain = max(gain, e->gain) / 2;
+	/* A rate that is a little high leaves a queue that gentle steps never
+	 * drain. It must not pass for foreign before the full brake was tried.
+	 */
+	if (s->now_ns - e->short_ns > RXC_DRAIN_NS / 2)
+		gain = -RXC_GAIN_MOST;
 	gain = clamp(gain, -RXC_GAIN_MOST, rxc_most_gain(e));
 	/* Once the first guess has proved too low, search until an overflow. */
 	if (gain > 0 && !e->wary_ns && e->rate_mbit * 15 / 16 > e->told_mbit) {

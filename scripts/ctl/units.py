@@ -54,7 +54,7 @@ def time(text: str) -> int:
 def number(text: str) -> str:
     if fraction := re.fullmatch(r"([0-9]{1,9})/([1-9][0-9]{0,8})", text):
         return f"{int(fraction[1]) / int(fraction[2]):.7f}".rstrip("0").rstrip(".")
-    if not re.fullmatch(r"[0-9]*\.?[0-9]+", text):
+    if not re.fullmatch(r"[0-9]+|[0-9]*\.[0-9]+", text):
         raise Error(f"{text!r} is not a number")
     return text
 

@@ -25,6 +25,9 @@ FAULTS = {
     "part_of_a_segment_is_paid_for": Fault(
         SCHED, "room - room % f->mss", "room", "workloads__long_line"
     ),
+    "own_queue_passes_for_foreign": Fault(
+        ESTIMATE, "> RXC_DRAIN_NS / 2)", "> 2 * RXC_DRAIN_NS)", "workloads__long_line"
+    ),
     "unsolicited_data_is_free": Fault(
         SCHED, "if (cost > paid)", "if (false)", "clock__is_charged"
     ),

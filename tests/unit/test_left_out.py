@@ -8,10 +8,9 @@ from pathlib import Path
 
 from lab import ROOT
 
-MESSAGE = "rx_credit is left out: this kernel lacks CONFIG_NETFILTER_INGRESS"
+MESSAGE = "rx_credit is left out: this kernel lacks CONFIG_NETFILTER"
 CONFIGS = {
-    "CONFIG_NETFILTER=y\nCONFIG_NETFILTER_INGRESS=y\n": True,
-    "CONFIG_NETFILTER=y\n# CONFIG_NETFILTER_INGRESS is not set\n": False,
+    "CONFIG_NETFILTER=y\n": True,
     "# CONFIG_NETFILTER is not set\n": False,
 }
 
@@ -21,7 +20,7 @@ def run(*argv):
 
 
 class LeftOut(unittest.TestCase):
-    def test_rx_credit_needs_ingress_hooks(self):
+    def test_rx_credit_needs_netfilter(self):
         kernel = Path(self.enterContext(tempfile.TemporaryDirectory()))
         for text, built in CONFIGS.items():
             with self.subTest(text):

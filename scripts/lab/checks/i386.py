@@ -14,7 +14,7 @@ from lab.vm import build, cache, deps, kernels
 # When it optimises for size, gcc calls the library for constant divisors too.
 OPTIONS = """
     CC_OPTIMIZE_FOR_SIZE MODULES NET INET IPV6 NET_SCHED NET_NS PROC_FS
-    HIGH_RES_TIMERS BPF_SYSCALL CRC32 NETFILTER NETFILTER_INGRESS
+    HIGH_RES_TIMERS BPF_SYSCALL CRC32 NETFILTER
 """
 LIBGCC = re.compile(r"(\w+\.ko): +U (__u?(?:div|mod|divmod)di[34])$", re.MULTILINE)
 
