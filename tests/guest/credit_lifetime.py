@@ -6,13 +6,16 @@
 import itertools
 import multiprocessing
 import os
+from pathlib import Path
 
 import testbed
+from dclib.net.netns import Netns
 from dclib.testing import ktap
 from dclib.testing.credit import Rack, ask, fetch, finish, promptly, push, unsent
 
 MANY = 12
 SIZE = 10_000
+HOST = Path("/proc/sys/net/rx_credit/enabled")
 
 
 def test_unload__opens_windows_and_sends_requests():
@@ -69,6 +72,36 @@ def test_cpus__share_a_link_while_it_is_switched():
         ktap.eq([worker.exitcode for worker in workers], [0, 0], "the workers' status")
         ktap.ge(rack.counters()["grants"], 1, "grants")
         ktap.eq(rack.counters()["sockets"], 0, "sockets with state")
+
+
+def test_host__is_switched_while_namespaces_and_ports_come_and_go():
+    def pods():
+        for _ in range(3):
+            with Rack(rate_mbit=20, enabled=False, stock_timers=True) as rack:
+                connections = rack.connect(MANY)
+                fetch(connections, 3000)
+                for name in ("rx_credit_links", "rx_credit_flows"):
+                    rack.receiver.proc_net(name)
+                ask(connections)
+                rack.receiver.batch("ip", ["link del eth0"])
+                for sock in itertools.chain(*connections):
+                    testbed.reset(sock)
+
+    worker = multiprocessing.Process(target=pods)
+    worker.start()
+    values = itertools.cycle("1110")
+    while worker.join(0.02) or worker.is_alive():
+        HOST.write_text(next(values))
+    ktap.eq(worker.exitcode, 0, "the worker's status")
+
+    HOST.write_text("1")
+    with Rack(enabled=False) as rack, Netns():
+        connections = rack.connect(MANY)
+        fetch(connections, SIZE)
+        rack.exercised("sockets", MANY)
+        ktap.true(testbed.try_unload("rx_credit"), "rx_credit unloads in use")
+        fetch(connections, SIZE)
+    testbed.load("rx_credit")
 
 
 if __name__ == "__main__":

@@ -7,8 +7,9 @@ import contextlib
 import json
 import time
 
+from dclib.net import sockinfo
 from dclib.net.netns import Netns
-from dclib.testing import ktap
+from dclib.testing import ktap, trial
 from dclib.traffic import Traffic, towards
 from node import (
     ADDRESS,
@@ -159,29 +160,42 @@ def test_tools__see_a_pod_stall_and_then_see_that_stop():
             said = ctl(None, f"{ENABLE} {RATE}").output
             has(said, f"{CALLS} open sockets cannot be switched", "Linux 5.15")
             has(check(None, ["stalls", "left-out"]), "10.2.0.2", "open before enable")
-        for call in calls:
-            loop.close(call, reset=True)
-        ctl(None, "disable")
-
-        calls = loop.connect(node.senders, CALLS, receiver=pod)
-        with meanwhile(lambda: loop.round(calls, ANSWER)):
-            ctl(None, f"{ENABLE} {RATE}")
-        for call in calls:
-            loop.close(call, reset=True)
-        calls = loop.connect(node.senders, CALLS, receiver=pod)
+            # As the socket iterator does elsewhere: in mid-traffic, with wide windows.
+            for call in calls:
+                sockinfo.set_algorithm(call.near, "cubic_fine")
+            time.sleep(0.3)
         with meanwhile(lambda: (loop.round(calls, ANSWER), time.sleep(0.2))):
             check(None, [])
             report, text = status(None), ctl(None, "status").output
         ktap.note(text)
         ktap.ge(report["stalls"]["before"]["stalls"], 3, "stalls before")
-        ktap.eq(report["stalls"]["since"], {"stalls": 0, "seconds": 4})
+        ktap.eq(report["stalls"]["now"], {"sending": 0, "receiving": 0, "seconds": 2})
         ktap.eq(report["flows"]["cubic_fine"], CALLS)
-        has(text, "s watched before enable; 0 in 6 s watched since enable")
+        since = report["stalls"]["since"]["stalls"]
+        has(text, f"in 4 s watched before enable; {since} in 8 s watched since enable")
         has(text, "link      eth0: 10", "as set", "; 47 connections")
 
         ctl(None, "disable")
         ktap.eq(pod.ns.counters("rx_credit")["sockets"], 0, "under credit")
         ktap.eq(algorithm(loop.connect(node.senders, 1, receiver=pod)[0].near), "cubic")
+
+
+@ktap.variants(small=3000, usual=ANSWER, large=100_000)
+def test_open_connections__stop_stalling_within_two_rounds(answer):
+    """They have offered wide windows, and lost segments."""
+    with host() as node:
+        pod, loop = node.pod("ptp"), node.loop()
+        calls = loop.connect(node.senders, CALLS, receiver=pod)
+
+        def rounds(count):
+            return trial.stalls([loop.round(calls, answer) for _ in range(count)])
+
+        ktap.ge(rounds(10), 1, "stalls before")
+        ctl(None, f"{ENABLE} {RATE}")
+        for call in calls:
+            sockinfo.set_algorithm(call.near, "cubic_fine")
+        rounds(2)
+        ktap.eq(rounds(15), 0, "stalls since")
 
 
 def test_check__finds_pods_that_routes_do_not_reach():

@@ -75,7 +75,8 @@ def test_commands__readme():
 def test_commands__getting_started():
     with host():
         output = shell(commands("Documentation/getting-started.rst"))
-        has(output, "no: 0 stalls", "10.0.0.0/8: cubic_fine", "\nok\nunchanged\n")
+        has(output, "no: 0 stalls", "10.0.0.0/8: cubic_fine", "\nok\nlocal ")
+        has(output, "remarks\nunchanged\n")
         ktap.true("10.0.0.0/8" not in shell("dctcpctl status"), "still switched on")
 
 
