@@ -22,6 +22,8 @@ _IDLE_LOAD = 0.25
 _WAITING_SHARE = 0.5
 # A shorter look may fall within one burst of requests.
 _LEAST_SECONDS = 1
+# In a crowd, credit offers less. A window from before it cannot be taken back.
+_WIDE_WINDOW = 64 * 1024
 
 
 @dataclass
@@ -71,12 +73,20 @@ def credit_is_on() -> bool:
 
 def reasons(coverage: Coverage, flows: list[stalls.Flow]) -> list[str]:
     """Why each of these has stalled, as far as this host can tell."""
-    here = "the peer needs dctcp-ext too" if credit_is_on() else "credit is off here"
-    gaps = (coverage.gap(flow.space, flow.sock) for flow in flows)
-    return [
-        gap.value if gap else here if flow.receiving else "the fine timer gave up"
-        for flow, gap in zip(flows, gaps)
-    ]
+    credit = credit_is_on()
+    governed = observe.flows(list(dict.fromkeys(flow.space for flow in flows)))
+    windows = {each.sock.cookie: int(each.credit.get("window", 0)) for each in governed}
+
+    def reason(flow: stalls.Flow) -> str:
+        if gap := coverage.gap(flow.space, flow.sock):
+            return str(gap.value)
+        if not flow.receiving:
+            return "the fine timer gave up"
+        if windows.get(flow.sock.cookie, 0) > _WIDE_WINDOW:
+            return "the peer has yet to use up a wide window"
+        return "the peer needs dctcp-ext too" if credit else "credit is off here"
+
+    return list(map(reason, flows))
 
 
 def _stalls(seen: Look) -> Iterator[Finding]:

@@ -27,6 +27,8 @@ from node import (
 from rig import algorithm, cgroup_v2, check, ctl, has, scrape, service, status
 
 RATE = "--credit-rate 1gbit"  # A veth says 10 Gbit/s.
+PORT_BYTES = 32768
+MOST_WINDOW = 3 << 20  # half of tcp_rmem
 
 
 @contextlib.contextmanager
@@ -181,8 +183,7 @@ def test_tools__see_a_pod_stall_and_then_see_that_stop():
 
 
 @ktap.variants(small=3000, usual=ANSWER, large=100_000)
-def test_open_connections__stop_stalling_within_two_rounds(answer):
-    """They have offered wide windows, and lost segments."""
+def test_open_connections__stop_stalling_once_their_old_windows_are_used(answer):
     with host() as node:
         pod, loop = node.pod("ptp"), node.loop()
         calls = loop.connect(node.senders, CALLS, receiver=pod)
@@ -195,6 +196,10 @@ def test_open_connections__stop_stalling_within_two_rounds(answer):
         for call in calls:
             sockinfo.set_algorithm(call.near, "cubic_fine")
         rounds(2)
+        if answer > PORT_BYTES:
+            with meanwhile(lambda: rounds(1)):
+                has(ctl(None, "check", 1).output, "yet to use up a wide window")
+            rounds(MOST_WINDOW // answer)
         ktap.eq(rounds(15), 0, "stalls since")
 
 
