@@ -101,7 +101,7 @@ def _bring_about(
         if aim is Aim.ENABLE and wanted.selects and not state.config.selects:
             history.stalls(stalls.glance(namespaces.covered()), enabled=False)
         done = change.carry_out(wanted, state, aim)
-        if state.config.selects and not wanted.selects:
+        if not wanted.selects and (state.config.selects or aim is Aim.OFF):
             history.forget_stalls()
     news = aim is Aim.ENABLE and wanted != state.config
     for message in (*wanted.doubts(), *done.notes) if news else ():

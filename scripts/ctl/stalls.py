@@ -25,13 +25,21 @@ _PERIOD_S = 0.05
 _SILENCE_MS = 100
 # When a sender's timer fires: its floor, and the timer wheel's rounding.
 _TIMEOUT_MS = (195, 260)
-_COUNTERS = ("OutSegs", "RetransSegs", "TCPTimeouts", "TCPLossProbes", "TCPOFOQueue")
+# Listing a namespace's sockets walks the whole host's table. Of a node's hundreds
+# only so many are sampled: those whose counters show the most signs of loss.
+_MOST_SPACES = 8
+_CHOICE_S = 0.5
+_SIGNS = ("TCPTimeouts", "TCPLossProbes", "TCPOFOQueue")
+_COUNTERS = ("OutSegs", "RetransSegs", *_SIGNS)
+
+Counters = dict[Namespace, Counter[str]]
 
 
 @dataclass
 class Flow:
     space: Namespace
     sock: Socket  # as last seen
+    seen_at: float
     sending: int = 0
     receiving: int = 0
     _stalled: Info | None = None  # where the present silence was first seen
@@ -41,7 +49,8 @@ class Flow:
     def stalls(self) -> int:
         return self.sending + self.receiving
 
-    def update(self, sock: Socket, elapsed_ms: float) -> None:
+    def update(self, sock: Socket, time_s: float) -> None:
+        elapsed_ms, self.seen_at = (time_s - self.seen_at) * 1000, time_s
         last, now, self.sock = self.sock.info, sock.info, sock
         # A stall counts once a retransmission has ended it. A peer that is
         # down never does, and a slow ACK needs none.
@@ -100,34 +109,51 @@ def _stock_counters() -> Counter[str]:
     return Counter({key: found[key] for key in _COUNTERS})
 
 
-def _sample(spaces: list[Namespace], seconds: float) -> tuple[int, list[Flow]]:
+def _growth(before: Counters) -> Counters:
+    after = namespaces.visit(list(before), _stock_counters)
+    return {space: after[space] - before[space] for space in after}
+
+
+def _suspects(before: Counters) -> list[Namespace]:
+    grown = _growth(before)
+    signs = {space: sum(grown[space][key] for key in _SIGNS) for space in grown}
+    return sorted(signs, key=signs.__getitem__, reverse=True)[:_MOST_SPACES]
+
+
+def _sample(before: Counters, seconds: float) -> tuple[int, list[Flow]]:
     """How many connections there were, and those of them that stalled."""
-    flows: dict[int, Flow] = {}
-    ended, seen = [], 0
-    start = then = time.monotonic()
+    flows: dict[Namespace, dict[int, Flow]] = {space: {} for space in before}
+    spaces, ended, seen = list(before), [], 0
+    start = chosen_at = time.monotonic()
     while True:
-        now, before, flows = time.monotonic(), flows, {}
-        for space, sock in sockets.within(spaces):
-            if sock.cookie in before or sock.outward:
-                seen += sock.cookie not in before
-                flow = flows[sock.cookie] = before.pop(sock.cookie, Flow(space, sock))
-                flow.update(sock, (now - then) * 1000)
-        for flow in before.values():
-            flow.close()
-        ended += [flow for flow in before.values() if flow.stalls]
+        now = time.monotonic()
+        for space, socks in namespaces.visit(spaces, sockets.read).items():
+            known, flows[space] = flows[space], {}
+            for sock in socks:
+                if sock.cookie in known or sock.outward:
+                    seen += sock.cookie not in known
+                    flow = known.pop(sock.cookie, None) or Flow(space, sock, now)
+                    flow.update(sock, now)
+                    flows[space][sock.cookie] = flow
+            for flow in known.values():
+                flow.close()
+            ended += [flow for flow in known.values() if flow.stalls]
         if now - start >= seconds:
-            return seen, ended + [flow for flow in flows.values() if flow.stalls]
-        then = now
+            rest = (flow for each in flows.values() for flow in each.values())
+            return seen, ended + [flow for flow in rest if flow.stalls]
         # With very many sockets, take half of a CPU at most.
         spent = time.monotonic() - now
         time.sleep(max(min(_PERIOD_S, seconds) - spent, spent))
+        if len(before) > _MOST_SPACES and (
+            len(spaces) > _MOST_SPACES or now >= chosen_at + _CHOICE_S
+        ):
+            spaces, chosen_at = _suspects(before), time.monotonic()
 
 
 def watch(spaces: list[Namespace], seconds: float) -> Watch:
     before = namespaces.visit(spaces, _stock_counters)
-    connections, flows = _sample(spaces, seconds)
-    after = namespaces.visit(list(before), _stock_counters)
-    grown = sum((after[space] - before[space] for space in after), Counter[str]())
+    connections, flows = _sample(before, seconds)
+    grown = sum(_growth(before).values(), Counter[str]())
     if not grown["TCPTimeouts"] + grown["TCPLossProbes"]:
         for flow in flows:
             flow.sending = 0

@@ -175,7 +175,9 @@ def test_routes__that_are_asymmetric_go_by_the_way_in():
 @ktap.variants(host_first=False, container_first=True)
 def test_macvlan__shares_the_link_but_cannot_change_its_rate(container_first):
     with Node() as node, Netns("container") as ns:
-        node.ns.batch("ip", [f"link add link eth0 name mac netns {ns.name} type macvlan"])
+        node.ns.batch(
+            "ip", [f"link add link eth0 name mac netns {ns.name} type macvlan"]
+        )
         lines = "a add 10.1.0.3/24 dev mac", "route add default via 10.1.0.1"
         ns.batch("ip", ["link set mac up", *lines])
         order = [(node.ns, 1000), (ns, 1)]

@@ -6,7 +6,9 @@
 import contextlib
 import json
 import time
+from unittest import mock
 
+from ctl import sockets
 from dclib.net import sockinfo
 from dclib.net.netns import Netns
 from dclib.testing import ktap, trial
@@ -203,6 +205,21 @@ def test_open_connections__stop_stalling_once_their_old_windows_are_used(answer)
         ktap.eq(rounds(15), 0, "stalls since")
 
 
+def test_diagnose__finds_the_one_pod_of_many_that_stalls():
+    with host() as node:
+        for _ in range(40):
+            node.enter_context(Netns("idle"))
+        pod, loop = node.pod("ptp"), node.loop()
+        calls = loop.connect(node.senders, CALLS, receiver=pod)
+        with (
+            meanwhile(lambda: loop.round(calls, ANSWER)),
+            mock.patch.object(sockets, "read", wraps=sockets.read) as read,
+        ):
+            report = json.loads(ctl(None, "diagnose --json --interval 2s", 1).output)
+        ktap.ge(report["stalls"]["receiving"], CALLS, "the pod's stalls")
+        ktap.le(read.call_count, 50 + 8 * 41, "listings of a namespace's sockets")
+
+
 def test_check__finds_pods_that_routes_do_not_reach():
     with host() as node:
         pod = node.pod("ptp")
@@ -215,7 +232,9 @@ def test_metrics__do_not_fall_when_a_pod_ends():
     with host() as node:
         ctl(None, f"{ENABLE} {RATE}")
         with Netns("short") as ns:
-            node.ns.batch("ip", [f"link add link eth0 name mac netns {ns.name} type macvlan"])
+            node.ns.batch(
+                "ip", [f"link add link eth0 name mac netns {ns.name} type macvlan"]
+            )
             lines = "a add 10.1.0.3/24 dev mac", f"route add default via {GATEWAY}"
             ns.batch("ip", ["link set mac up", *lines])
             with Traffic(node.senders) as traffic:
