@@ -25,12 +25,13 @@ from node import (
     meanwhile,
     ports_in_use,
     stalls,
+    table,
 )
 from rig import algorithm, cgroup_v2, check, ctl, has, scrape, service, status
 
 RATE = "--credit-rate 1gbit"  # A veth says 10 Gbit/s.
 PORT_BYTES = 32768
-MOST_WINDOW = 3 << 20  # half of tcp_rmem
+MOST_WINDOW = 6 << 20  # tcp_rmem
 
 
 @contextlib.contextmanager
@@ -153,6 +154,16 @@ def test_exclusion_and_cgroup__narrow_it():
         ctl(None, "disable")
 
 
+def use_up_windows(pod, loop, calls, answer):
+    """Those that were offered before credit."""
+    for _ in range(MOST_WINDOW // answer + 2):
+        loop.round(calls, answer)
+        windows = [int(row["window"]) for row in table(pod.ns, "rx_credit_flows")]
+        if max(windows) < PORT_BYTES:
+            return
+    raise ktap.Failure(f"windows stay wide: {windows}")
+
+
 def test_tools__see_a_pod_stall_and_then_see_that_stop():
     with host() as node:
         pod, loop = node.pod("bridge"), node.loop()
@@ -167,7 +178,7 @@ def test_tools__see_a_pod_stall_and_then_see_that_stop():
             # As the socket iterator does elsewhere: in mid-traffic, with wide windows.
             for call in calls:
                 sockinfo.set_algorithm(call.near, "cubic_fine")
-            time.sleep(0.3)
+        use_up_windows(pod, loop, calls, ANSWER)
         with meanwhile(lambda: (loop.round(calls, ANSWER), time.sleep(0.2))):
             check(None, [])
             report, text = status(None), ctl(None, "status").output
@@ -197,11 +208,10 @@ def test_open_connections__stop_stalling_once_their_old_windows_are_used(answer)
         ctl(None, f"{ENABLE} {RATE}")
         for call in calls:
             sockinfo.set_algorithm(call.near, "cubic_fine")
-        rounds(2)
         if answer > PORT_BYTES:
             with meanwhile(lambda: rounds(1)):
                 has(ctl(None, "check", 1).output, "yet to use up a wide window")
-            rounds(MOST_WINDOW // answer)
+        use_up_windows(pod, loop, calls, answer)
         ktap.eq(rounds(15), 0, "stalls since")
 
 

@@ -3,6 +3,7 @@
 """dctcpctl on a host whose routes BIRD 2 learns from two switches, by BGP."""
 
 import contextlib
+import json
 import os
 import re
 import subprocess
@@ -17,7 +18,6 @@ from rig import (
     algorithm,
     algorithms,
     cgroup_v2,
-    check,
     connection,
     ctl,
     has,
@@ -106,7 +106,11 @@ def test_packets__go_where_bird_sends_them(method):
         ktap.eq(links(host), wanted, "links")
         if wanted:
             ktap.eq(algorithms(host, listener, SERVER), ON)
-            check(host, [])
+            # This guest cannot switch BIRD's own session, if that was open before.
+            report = json.loads(ctl(host, "check --json", None).output)
+            for finding in report["findings"]:
+                ktap.eq(finding["name"], "left-out")
+                has(finding["problem"], ": bird (pid")
 
     with site() as (host, bird, switches, listener):
         before = snapshot(host)

@@ -95,7 +95,7 @@ def test_first_release__host_is_restored(taken_over, version):
         ctl(far, "enable --prefix 10.0.0.0/8")
         near.run("sh", "-e", input="\n".join(RELEASED["commands"]))
         with near.enter():
-            state._path().write_text(json.dumps(RELEASED["state"]))
+            state.path().write_text(json.dumps(RELEASED["state"]))
         with iproute2(version):
             check(near, [], "--rtt 100us")
             if taken_over:
@@ -121,7 +121,8 @@ def test_python_3_9__runs_every_command():
         from ctl.cli import main
         assert sys.version_info[:2] == (3, 9)
         for line in sys.stdin:
-            assert main(line.split()) == 0, line
+            # The connection was open before, so check finds it left out.
+            assert main(line.split()) == line.startswith("check"), line
     """
     Path("/etc/dctcp-ext.conf").write_text(
         "prefix = 10.0.0.0/8,\n  fd00::/8\nexclude = 10.7.0.0/16\ncgroup = /\n"
@@ -130,14 +131,16 @@ def test_python_3_9__runs_every_command():
     )
     commands = (
         "apply --early; apply; mend; status; status --json; status --prometheus; "
-        "check --json; diagnose --interval 1s; disable --dev eth*; disable; "
+        "flows; upgrade; check --json; diagnose --interval 1s; "
+        "disable --dev eth*; disable; "
         "enable --method routes --prefix 10.0.0.0/8; check; disable"
     )
+    run = "env", f"LD_LIBRARY_PATH={Path(python).parents[1]}/lib", python
     with pair() as (ns, far), listen(far) as listener, connection(ns, listener):
         prepare(ns)
         before = snapshot(ns)
-        has(ns.run(python, DCTCPCTL, "--version").stdout, f"dctcpctl {RELEASE}")
-        done = ns.run(python, "-Bc", driver, input=commands.replace("; ", "\n"))
+        has(ns.run(*run, DCTCPCTL, "--version").stdout, f"dctcpctl {RELEASE}")
+        done = ns.run(*run, "-Bc", driver, input=commands.replace("; ", "\n"))
         has(
             done.stdout,
             "sockops attach",
