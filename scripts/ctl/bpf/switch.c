@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -30,20 +31,33 @@ static void read_wanted(int map, unsigned int count)
 	}
 }
 
-/* An iterator visits the namespace that it is made in, as it is read. */
-static void visit(const struct bpf_link *link, const char *path)
+/* Returns false if the namespace has lost its process or its mount. */
+static bool enter(const char *path)
 {
 	int fd = open(path, O_RDONLY);
-	char none;
+	bool entered = fd >= 0 && !setns(fd, CLONE_NEWNET);
 
-	if (fd < 0 && errno == ENOENT)
-		return;
-	if (fd < 0 || setns(fd, CLONE_NEWNET))
+	if (!entered && errno != ENOENT && errno != ESRCH && errno != EINVAL)
 		err(1, "%s", path);
-	close(fd);
+	if (fd >= 0)
+		close(fd);
+	return entered;
+}
+
+/* An iterator visits the namespace that it is made in, as it is read. */
+static void visit(const struct bpf_link *link, const char *path, int home)
+{
+	char none;
+	int fd;
+
+	if (!enter(path))
+		return;
 	fd = bpf_iter_create(bpf_link__fd(link));
 	if (fd < 0)
 		err(1, "cannot make a socket iterator");
+	/* A later path may be that of this process's own namespace. */
+	if (setns(home, CLONE_NEWNET))
+		err(1, "cannot return from %s", path);
 	while (read(fd, &none, sizeof(none)) < 0)
 		if (errno != EAGAIN)
 			err(1, "cannot visit the sockets of %s", path);
@@ -52,18 +66,21 @@ static void visit(const struct bpf_link *link, const char *path)
 
 void switch_sockets(unsigned int count, char **namespaces)
 {
+	int home = open("/proc/self/ns/net", O_RDONLY);
 	struct bpf_program *prog;
 	struct bpf_object *obj;
 	struct bpf_link *link;
 	struct bpf_map *map;
 
+	if (home < 0)
+		err(1, "/proc/self/ns/net");
 	obj = bpf_object__open_mem(object, sizeof(object), NULL);
 	if (libbpf_get_error(obj))
 		errx(1, "libbpf cannot read the program");
 	map = bpf_object__find_map_by_name(obj, "wanted");
 	bpf_map__set_max_entries(map, count + 1);
 	if (bpf_object__load(obj))
-		errx(1, "that takes Linux 5.15 or later, with BTF");
+		errx(1, "that takes Linux 5.15 or later with BTF, and the right to use BPF");
 	read_wanted(bpf_map__fd(map), count);
 
 	prog = bpf_object__find_program_by_name(obj, "dctcp_ext_open");
@@ -71,5 +88,5 @@ void switch_sockets(unsigned int count, char **namespaces)
 	if (libbpf_get_error(link))
 		errx(1, "the kernel refuses the socket iterator");
 	while (*namespaces)
-		visit(link, *namespaces++);
+		visit(link, *namespaces++, home);
 }
