@@ -79,6 +79,8 @@ DRIVERS = """
     net/ipv?/netfilter/nf_defrag_*
     drivers/nvme/**/nvme-* drivers/nvme/target/nvmet drivers/nvme/target/nvmet-tcp
     block/t10-pi fs/configfs/*
+    fs/nfs/nfs fs/nfs/nfsv4 fs/nfsd/* fs/nfs_common/* fs/lockd/* net/dns_resolver/*
+    net/sunrpc/sunrpc net/sunrpc/auth_gss/auth_rpcgss
     lib/*crc* crypto/crc*
 """
 NAMES = (*UML, *QEMU)
