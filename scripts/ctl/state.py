@@ -93,6 +93,8 @@ class State:
     retiring: list[tuple[Config, str]] = field(default_factory=list)
     # While a change is under way, the commands that take it back.
     unfinished: list[Command] = field(default_factory=list)
+    # Likewise, by cookie, the algorithms that an upgrade has taken from sockets.
+    paused: dict[str, str] = field(default_factory=dict)
 
     @staticmethod
     def exists() -> bool:
