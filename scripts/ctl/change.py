@@ -66,8 +66,11 @@ def note_intent(state: State, steps: list[Step]) -> None:
 def take_back_unfinished(state: State) -> bool:
     """Some of the commands fail, as their steps were never reached."""
     commands, state.unfinished = state.unfinished, []
+    paused, state.paused = state.paused, {}
     if commands:
         execute_all(commands)
+        with contextlib.suppress(Error):
+            switch.resume(paused)
         with contextlib.suppress(Error):
             state.store()
     return bool(commands)
@@ -135,9 +138,9 @@ def carry_out(config: Config, state: State, aim: Aim) -> Plan:
         else:
             out, after = _all_or_nothing(config, state, aim)
         # Only now, so that no connection is opened between the two.
-        wanted = switch.moves(after, onto=aim is Aim.ENABLE)
-        _store(after, aim, out)
-        out.switched = switch.attempt(wanted, out.gaps)
+        out.switched = switch.carry_out(
+            after, lambda: _store(after, aim, out), out.gaps, onto=aim is Aim.ENABLE
+        )
         after.retiring = []
         _store(after, aim, out)
     return out
