@@ -3,14 +3,27 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from . import DEFAULT_SYSCTL, MODULES, PROVIDERS, RELEASE, namespaces, qdiscs, sockets
-from .system import attempt, read_sysctl
+from . import (
+    DEFAULT_SYSCTL,
+    MODULES,
+    PROVIDERS,
+    RELEASE,
+    Error,
+    namespaces,
+    qdiscs,
+    sockets,
+)
+from .system import attempt, process, read_sysctl
+
+_DEFAULT_QDISC = "net.core.default_qdisc"
 
 
 class Build(NamedTuple):
@@ -39,7 +52,10 @@ def loaded(module: str) -> Build:
 
 def installed(module: str) -> Build | None:
     """What modprobe would load."""
-    done = attempt("modinfo", module)
+    try:
+        done = attempt("modinfo", module)
+    except Error:  # A container seldom has it.
+        return None
     fields = dict(re.findall(r"^(\w+): +(.*)", done.stdout, re.MULTILINE))
     build = Build(*(fields.get(name, "unknown") for name in Build._fields))
     return None if done.returncode else build
@@ -82,4 +98,28 @@ def holders() -> dict[str, list[str]]:
     for space, held in seen.items():
         for module, holder in held:
             found[module].append(f"{holder} {space.name}")
+    if "sch_dcmark" in found and read_sysctl(_DEFAULT_QDISC) == "dcmark":
+        found["sch_dcmark"].append(f"the sysctl {_DEFAULT_QDISC}")
+    return found
+
+
+def _is_unlisted(fd: Path, listed: set[int]) -> bool:
+    with contextlib.suppress(OSError):
+        kind, _, inode = os.readlink(fd).partition(":")
+        if kind == "socket" and int(inode.strip("[]")) not in listed:
+            return os.getxattr(fd, "system.sockprotoname").startswith(b"TCP")
+    return False
+
+
+def unlisted_owners() -> list[str]:
+    """The processes with a TCP socket that the kernel lists in no known namespace.
+
+    Such a socket is not connected, or no longer. Its algorithm cannot be seen.
+    """
+    listed = {sock.inode for _, sock in sockets.within(namespaces.every())}
+    found = []
+    for folder in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if any(_is_unlisted(fd, listed) for fd in (folder / "fd").iterdir()):
+                found.append(process(int(folder.name)))
     return found
