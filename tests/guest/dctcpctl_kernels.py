@@ -4,6 +4,7 @@
 """dctcpctl where Debian's kernels differ: the BPF verifier, bonds and VRFs."""
 
 import contextlib
+import os
 import socket
 import subprocess
 
@@ -14,6 +15,7 @@ from rig import (
     algorithms,
     cgroup_v2,
     check,
+    connection,
     ctl,
     has,
     kinds,
@@ -61,6 +63,33 @@ def test_program__loads_and_chooses():
                 algorithms(None, there, f"{network}2"), ["dctcp_ext"] * 2, "outgoing"
             )
         ktap.eq(status(None)["programs"]["/"]["chosen"], 4)
+
+
+def test_open_sockets__are_switched_or_else_counted():
+    """Before Linux 5.15, BPF cannot switch them."""
+    can = os.environ["DCLAB_GUEST"] != "qemu-5.10"
+
+    def told(command, count):
+        text = ctl(None, command).output
+        sockets = f"{count} open sockets"
+        if can:
+            has(text, f"switched {sockets}")
+        else:
+            has(text, f"{sockets} cannot be switched until closed", "Linux 5.15")
+
+    with cgroup_v2(), host_and_peer() as far, contextlib.ExitStack() as stack:
+        there = stack.enter_context(listen(far))
+
+        def opened(count):
+            ends = (stack.enter_context(connection(None, there)) for _ in range(count))
+            return [client for client, _ in ends]
+
+        early = opened(2)
+        told("enable --prefix 10.0.0.2 --algorithm cubic_fine", 2)
+        ktap.eq(set(map(algorithm, early)), {"cubic_fine" if can else "cubic"})
+        late = opened(3)
+        told("disable", 5 if can else 3)
+        ktap.eq(set(map(algorithm, late)), {"cubic" if can else "cubic_fine"})
 
 
 def test_bond__stands_for_its_ports():
