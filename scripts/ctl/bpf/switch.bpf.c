@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Give open sockets the algorithm that a map names for each. Needs Linux 5.15. */
+/* Give open sockets the algorithms that a map names. Needs Linux 5.15. */
 #include <linux/bpf.h>
 #include <linux/in.h>
 #include <linux/tcp.h>

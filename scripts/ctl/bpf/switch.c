@@ -60,7 +60,7 @@ static void visit(const struct bpf_link *link, const char *path, int home)
 		err(1, "cannot return from %s", path);
 	while (read(fd, &none, sizeof(none)) < 0)
 		if (errno != EAGAIN)
-			err(1, "cannot visit the sockets of %s", path);
+			err(1, "cannot reach the sockets of %s", path);
 	close(fd);
 }
 
@@ -80,7 +80,7 @@ void switch_sockets(unsigned int count, char **namespaces)
 	map = bpf_object__find_map_by_name(obj, "wanted");
 	bpf_map__set_max_entries(map, count + 1);
 	if (bpf_object__load(obj))
-		errx(1, "that takes Linux 5.15 or later with BTF, and the right to use BPF");
+		errx(1, "that takes Linux 5.15 or later, BTF, and root");
 	read_wanted(bpf_map__fd(map), count);
 
 	prog = bpf_object__find_program_by_name(obj, "dctcp_ext_open");
