@@ -76,8 +76,9 @@ static bool rxc_is_entrance(const struct net_device *dev)
 
 	if (rxc_is_card(dev))
 		return true;
-	return ops && match_string(cables, ARRAY_SIZE(cables), ops->kind) >= 0 &&
-	       (net_eq(dev_net(dev), &init_net) || !rxc_host_enabled());
+	if (!ops || match_string(cables, ARRAY_SIZE(cables), ops->kind) < 0)
+		return false;
+	return net_eq(dev_net(dev), &init_net) || !rxc_host_enabled();
 }
 
 /* Returns 0 if the device does not know, as a virtio one does not. */

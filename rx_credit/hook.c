@@ -148,15 +148,15 @@ static void rxc_govern(struct rxc_conn *conn, const struct rxc_port *port,
 {
 	const struct tcp_sock *tp = tcp_sk(conn->sk);
 	int header = skb_transport_offset(skb) + tp->tcp_header_len;
-	/* The route to a service address may be loopback's, with a huge MSS. */
-	int mss = min_t(int, tp->advmss, READ_ONCE(port->tap.dev->mtu) - header);
+	int most = READ_ONCE(port->tap.dev->mtu) - header;
 	struct rxc_flow *flow = &conn->flow;
 
 	if (!refcount_inc_not_zero(&port->link->refs))
 		return;
 	*flow = (struct rxc_flow) {
 		.waited_ns = flow->waited_ns,
-		.mss = max_t(int, mss, TCP_MIN_MSS),
+		/* A service address may have loopback's route and MSS. */
+		.mss = max_t(int, min_t(int, tp->advmss, most), TCP_MIN_MSS),
 		.header = ETH_HLEN + header,
 		.scale = tp->rx_opt.rcv_wscale,
 		.rtt_us = tcp_min_rtt(tp),

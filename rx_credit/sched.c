@@ -137,8 +137,8 @@ static void rxc_idle(struct rxc_sched *s, struct rxc_flow *f)
 	f->blocked = false;
 }
 
-/* A sender leaves part of a segment unused until its message ends. Paid for now,
- * those parts would all come on top of the last turns of a long line.
+/* A sender leaves part of a segment unused until its message ends. If paid for
+ * now, those parts would all come on top of the last turns of a long line.
  */
 static u32 rxc_usable(const struct rxc_flow *f)
 {

@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The parts of dctcpctl(8). They run on Python 3.9.
 
-The commands that change something only decide on a Config. plan.py compares
+The commands in edits.py only decide on a Config. plan.py compares
 that with the running system, and works out the commands that close the gap,
 which change.py runs.
 """
 
+import sys
 from pathlib import Path
 
 RELEASE = Path(__file__).with_name("release.h").read_text().split('"')[1]
@@ -34,6 +35,13 @@ TIMER_SYSCTL = "net.fine_rto.enabled"
 CREDIT_SYSCTL = "net.rx_credit.enabled"
 CREDIT_RATE_SYSCTL = "net.rx_credit.rate_mbit"
 
+EXIT_FINDINGS = 1
+EXIT_ERROR = 2
+
 
 class Error(Exception):
     """Something for the user to mend; the message says what."""
+
+
+def warn(message: object) -> None:
+    print(f"dctcpctl: {message}", file=sys.stderr)

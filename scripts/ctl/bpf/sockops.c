@@ -247,12 +247,14 @@ static void show(const struct program *prog)
 }
 
 /* For nftw(): print the cgroup's folder if it has this namespace's program. */
-static int list(const char *path, const struct stat *st __attribute__((unused)),
-		int kind, struct FTW *where __attribute__((unused)))
+static int list(const char *path, const struct stat *st, int kind,
+		struct FTW *where)
 {
 	int cgroup = kind == FTW_D ? open(path, O_RDONLY | O_DIRECTORY) : -1;
 	struct program found[MOST_PROGRAMS];
 
+	(void)st;
+	(void)where;
 	if (cgroup < 0)
 		return 0;
 	if (find(cgroup, found, false))
