@@ -310,7 +310,7 @@ FAULTS = {
         ESTIMATE, "clamp(gain, -RXC_GAIN_MOST", "clamp(gain, 0", "rate__a_little"
     ),
     "foreign_queue_is_ours": Fault(
-        ESTIMATE, "> RXC_DRAIN_NS", "> 1000 * RXC_MS", "rate__does_not_yield"
+        ESTIMATE, "> RXC_DRAIN_NS)", "> 1000 * RXC_MS)", "rate__does_not_yield"
     ),
     "overflow_cuts_nothing": Fault(
         SCHED, "rxc_estimate_overflow(s);", ";", "rate__far_too_high"
