@@ -50,7 +50,7 @@ static void rate__that_is_right_is_probed_gently(void)
 	incast = (struct group){ .senders = 200, .answer = 5000, .varies = true,
 				 .think_us = 1000 };
 	network_add(&incast);
-	for (i = 0; i < 100; i++) {
+	for (i = 0; i < 500; i++) {
 		network_run(20 * US);
 		check_at_most(host.sched.est.pace_mbit, 1050);
 	}
