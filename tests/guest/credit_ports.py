@@ -172,14 +172,30 @@ def test_routes__that_are_asymmetric_go_by_the_way_in():
         ktap.eq(ports_in_use(node.ns), {"eth0"})
 
 
+def macvlan(node, ns, address):
+    node.ns.batch("ip", [f"link add link eth0 name mac netns {ns.name} type macvlan"])
+    lines = f"a add {address}/24 dev mac", "route add default via 10.1.0.1"
+    ns.batch("ip", ["link set mac up", *lines])
+    return Host(ns, address)
+
+
+def test_macvlans__share_a_link_when_the_host_has_no_credit():
+    with Node() as node, Netns("one") as one, Netns("two") as two:
+        loop, calls = node.loop(), []
+        for ns, address in (one, "10.1.0.3"), (two, "10.1.0.4"):
+            receiver = macvlan(node, ns, address)
+            switch_on(ns)
+            calls += loop.connect(node.senders, CALLS // 2, receiver=receiver)
+        loop.round(calls, 21_000)
+        links = [{r["link"] for r in table(ns, "rx_credit_flows")} for ns in (one, two)]
+        ktap.eq(len(links[0]), 1, "links of the first container")
+        ktap.eq(links[1], links[0], "links of the second")
+
+
 @ktap.variants(host_first=False, container_first=True)
 def test_macvlan__shares_the_link_but_cannot_change_its_rate(container_first):
     with Node() as node, Netns("container") as ns:
-        node.ns.batch(
-            "ip", [f"link add link eth0 name mac netns {ns.name} type macvlan"]
-        )
-        lines = "a add 10.1.0.3/24 dev mac", "route add default via 10.1.0.1"
-        ns.batch("ip", ["link set mac up", *lines])
+        container = macvlan(node, ns, "10.1.0.3")
         order = [(node.ns, 1000), (ns, 1)]
         for each, rate_mbit in order[::-1] if container_first else order:
             switch_on(each, rate_mbit)
@@ -187,7 +203,7 @@ def test_macvlan__shares_the_link_but_cannot_change_its_rate(container_first):
         ktap.eq(guesses(node.ns), {"eth0": (1000, "setting")})
         loop = node.loop()
         calls = loop.connect(node.senders, CALLS // 2)
-        calls += loop.connect(node.senders, CALLS // 2, receiver=Host(ns, "10.1.0.3"))
+        calls += loop.connect(node.senders, CALLS // 2, receiver=container)
         ktap.le(max(loop.round(calls, 21_000) for _ in range(3)), 0.012, "seconds")
         ktap.eq(ports_in_use(node.ns, node.ns, ns), {"eth0"})
 

@@ -184,8 +184,9 @@ def test_names__that_are_not_utf8_reach_the_metrics_escaped():
                 subprocess.run(command, check=True, capture_output=True)
         Path("/proc/self/comm").write_bytes(b"odd\xff\n(name")
         exported = scrape(ns)
-        ktap.eq(exported["dcmark_drops_total", r"caf\xe9"], 0)
-        ktap.eq(exported["dctcp_ext_link_rate_bits_per_second", r"caf\xe9"], 1e9)
+        values = {"dcmark_drops_total": 0, "dctcp_ext_link_rate_bits_per_second": 1e9}
+        for metric, value in values.items():
+            ktap.eq(exported.get((metric, r"caf\xe9")), value, metric)
         for options in ("", "--json", "--prometheus"):
             has(ns.run(DCTCPCTL, "status", *options.split()).stdout, "caf\\")
         ctl(ns, "disable")

@@ -44,7 +44,7 @@ FAULTS = {
         DEVICE,
         "if (port->base == base) {",
         "if (false) {",
-        "credit_window.py vlans__",
+        f"{PORTS} macvlans__",
     ),
     "container_sets_the_hosts_rate": Fault(
         DEVICE,

@@ -32,6 +32,8 @@ TIERS: dict[str, dict[str, tuple[str, ...]]] = {
 OPTIONS = {kernels.OLDEST: "--without ipv6"}
 TIMEOUT_S = {"test": 900, "full": 3600, "soak": 4 * 3600}
 KTAP_FILES = ("selftests/*.py", "tests/guest/*.py")
+# It goes first, or the other cores would be idle while it ended.
+LONGEST_JOB = "tests/mutation/test_faults.py"
 UNITTEST_FILES = "tests/*/test_*.py"
 RUN_EACH = """
 for test; do
@@ -185,4 +187,5 @@ def find(tiers: list[str], words: list[str]) -> list[Job]:
     def wanted(name: str) -> bool:
         return not words or any(word in name for word in words)
 
-    return [job for tier in dict.fromkeys(tiers) for job in _jobs(tier, wanted)]
+    jobs = [job for tier in dict.fromkeys(tiers) for job in _jobs(tier, wanted)]
+    return sorted(jobs, key=lambda job: getattr(job, "name", "") != LONGEST_JOB)
