@@ -124,7 +124,7 @@ def test_credit__that_holds_flows_at_3_percent_of_the_link_is_found():
     """Credit is right about this port. The user says that the link is faster."""
     with Node() as node:
         node.switch.batch(
-            "tc", ["qdisc change dev eth0 root tbf rate 30mbit burst 3100 limit 32768"]
+            "tc", ["qdisc change dev eth0 root tbf rate 30mbit burst 3100 limit 1m"]
         )
         ctl(node.ns, f"{ENABLE} --credit-rate 30mbit")
         loop = node.loop()
