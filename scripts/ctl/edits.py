@@ -32,7 +32,7 @@ from . import (
 from . import upgrade as reloading
 from .config import DCMARK_OPTIONS, Config
 from .plan import Aim
-from .state import SavedSysctl, State, locked
+from .state import State, locked
 from .steps import Command
 from .system import read_sysctl
 
@@ -184,10 +184,8 @@ def disable(args: Args) -> int:
 
     def load() -> State:
         state = recovery.state_to_switch_off(warn)
-        if args.credit:  # Whoever switched it on.
-            state.sysctls[CREDIT_SYSCTL] = SavedSysctl(
-                before="0", written="1", after="1"
-            )
+        if args.credit:
+            recovery.claim_credit(state)
         return state
 
     result = _change(args, Aim.OFF, edit, load)

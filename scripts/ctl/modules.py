@@ -21,7 +21,7 @@ from . import (
     qdiscs,
     sockets,
 )
-from .system import attempt, process, read_sysctl
+from .system import attempt, read_sysctl
 
 _DEFAULT_QDISC = "net.core.default_qdisc"
 
@@ -103,11 +103,9 @@ def holders() -> dict[str, list[str]]:
     return found
 
 
-def _is_unlisted(fd: Path, listed: set[int]) -> bool:
+def _is_tcp(fd: Path) -> bool:
     with contextlib.suppress(OSError):
-        kind, _, inode = os.readlink(fd).partition(":")
-        if kind == "socket" and int(inode.strip("[]")) not in listed:
-            return os.getxattr(fd, "system.sockprotoname").startswith(b"TCP")
+        return os.getxattr(fd, "system.sockprotoname").startswith(b"TCP")
     return False
 
 
@@ -117,9 +115,9 @@ def unlisted_owners() -> list[str]:
     Such a socket is not connected, or no longer. Its algorithm cannot be seen.
     """
     listed = {sock.inode for _, sock in sockets.within(namespaces.every())}
-    found = []
-    for folder in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            if any(_is_unlisted(fd, listed) for fd in (folder / "fd").iterdir()):
-                found.append(process(int(folder.name)))
-    return found
+    found = (
+        name
+        for name, fd, inode in sockets.descriptors()
+        if inode not in listed and _is_tcp(fd)
+    )
+    return list(dict.fromkeys(found))

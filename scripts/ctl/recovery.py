@@ -33,6 +33,11 @@ def _selection(programs: dict[str, Program]) -> tuple[Config, str]:
     return config, scope
 
 
+def claim_credit(state: State) -> None:
+    """Record credit as dctcpctl's to switch off, whoever switched it on."""
+    state.sysctls[CREDIT_SYSCTL] = SavedSysctl(before="0", written="1", after="1")
+
+
 def _from_system(programs: dict[str, Program]) -> State:
     """What was there before is lost, so the kernel's defaults stand for it."""
     config, scope = _selection(programs)
@@ -46,7 +51,7 @@ def _from_system(programs: dict[str, Program]) -> State:
         config.algorithm = record["after"]
     if system.read_sysctl(CREDIT_SYSCTL) == "1":
         config.credit = True
-        state.sysctls[CREDIT_SYSCTL] = SavedSysctl(before="0", written="1", after="1")
+        claim_credit(state)
     if (default := system.read_sysctl(DEFAULT_SYSCTL) or "") in ALGORITHMS:
         config.default, config.algorithm = True, default
         state.sysctls[DEFAULT_SYSCTL] = SavedSysctl(

@@ -9,6 +9,7 @@ import os
 import socket
 import struct
 import sys
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Union
@@ -143,15 +144,21 @@ def within(spaces: list[Namespace]) -> list[tuple[Namespace, Socket]]:
     return [(space, sock) for space, socks in found.items() for sock in socks]
 
 
-def owners() -> dict[int, str]:
-    """A process that has each socket open, by inode. This reads all of /proc."""
-    found: dict[int, str] = {}
+def descriptors() -> Iterator[tuple[str, Path, int]]:
+    """Each open socket's process, file and inode. This reads all of /proc."""
     for folder in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
             name = system.process(int(folder.name))
-            for fd in os.listdir(folder / "fd"):
+            for fd in (folder / "fd").iterdir():
                 with contextlib.suppress(FileNotFoundError):
-                    kind, _, inode = os.readlink(folder / "fd" / fd).partition(":")
+                    kind, _, inode = os.readlink(fd).partition(":")
                     if kind == "socket":
-                        found.setdefault(int(inode.strip("[]")), name)
+                        yield name, fd, int(inode.strip("[]"))
+
+
+def owners() -> dict[int, str]:
+    """A process that has each socket open, by inode."""
+    found: dict[int, str] = {}
+    for name, _, inode in descriptors():
+        found.setdefault(inode, name)
     return found
