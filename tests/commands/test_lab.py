@@ -40,6 +40,11 @@ class Verdicts(unittest.TestCase):
         output = output.replace("virtual time", "root")
         self.assertEqual(verdict.ktap(output, 0, virtual_time=False), Tally(1, 1))
 
+    def test_causes_leave_out_only_what_passed(self):
+        causes = ["# why", "not ok 1 a", "ok 2 b # SKIP no root"]
+        passed = [f"ok {number} c" for number in range(3, 99)]
+        self.assertEqual(verdict.causes("\n".join(causes + passed)), causes)
+
     def test_unittest(self):
         for output, status, expected in [
             ("Ran 3 tests in 0.1s\n\nOK\n", 0, Tally(3, 0)),

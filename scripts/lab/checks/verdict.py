@@ -42,6 +42,12 @@ def ktap(output: str, status: int | None, virtual_time: bool = True) -> Tally:
     return _tally(passed, failed or int(planned != len(results)), status)
 
 
+def causes(output: str) -> list[str]:
+    """The last lines of a failed job's output, without the cases that passed."""
+    passed = re.compile(r"ok \d+(?!.*#\s*skip)", re.IGNORECASE)
+    return [line for line in output.splitlines() if not passed.match(line)][-30:]
+
+
 def unittest(output: str, status: int | None) -> Tally:
     """Judge the output of `python3 -m unittest`."""
     ends = re.findall(r"^Ran (\d+) tests? in .*\n\n(.*)", output, re.MULTILINE)

@@ -88,11 +88,14 @@ def run(args: argparse.Namespace) -> int:
                     _report(result)
                     total += result.tally
                     if result.tally.failed:
-                        failures.append(result.name)
+                        failures.append(result)
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
+    # Said again, because a CI service may keep only the end of a long log.
+    for result in failures:
+        print(f"{result.name}:", *verdict.causes(result.output), sep="\n      | ")
     if failures:
-        print("Failures in:", *dict.fromkeys(failures))
+        print("Failures in:", *dict.fromkeys(result.name for result in failures))
     print(total)
     return 1 if total.failed else 0
