@@ -425,6 +425,9 @@ bool rxc_sched_event(struct rxc_sched *s, struct rxc_flow *f,
 		     const struct rxc_event *ev, u64 now_ns)
 {
 	s->now_ns = now_ns;
+	if (ev->segments)
+		f->unread = rxc_span(f->tcp_edge, ev->ack + ev->window) <
+			    rxc_span(f->high, ev->high) / 2;
 	f->tcp_edge = ev->ack + ev->window;
 	rxc_count_in_crowd(s, f);
 	/* Bytes from before this period would make the link seem faster. */

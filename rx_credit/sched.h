@@ -142,6 +142,7 @@ struct rxc_flow {
 	bool timing;		/* @mark is valid */
 	bool late;		/* the last timed grant met a timeout */
 	bool blocked;		/* the peer depends on our last update */
+	bool unread;		/* the last data shrank TCP's own window */
 };
 
 struct rxc_line {

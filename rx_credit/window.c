@@ -126,8 +126,9 @@ bool rxc_window_short(const struct rxc_sched *s, const struct rxc_flow *f)
 	       room + min(wanted / 2, rxc_quantum(s, f)) <= wanted;
 }
 
-/* The scheduler learns of data by its ACK, which TCP delays for a lone segment.
- * May the next segment be one whose ACK cannot wait for a second?
+/* May the next segment be one whose ACK cannot wait? The scheduler learns of
+ * data by its ACK, and would take a delay for a queue at the port. TCP delays
+ * the ACK of a lone segment, and any while unread data shrinks its window.
  */
 bool rxc_window_wants_ack(const struct rxc_flow *f)
 {
@@ -135,7 +136,8 @@ bool rxc_window_wants_ack(const struct rxc_flow *f)
 
 	if (rxc_room(f) < rxc_floor(f))
 		return true;
-	return f->state != RXC_IDLE && (rest ? rest <= f->mss : f->asked);
+	return f->state != RXC_IDLE &&
+	       (f->unread || (rest ? rest <= f->mss : f->asked));
 }
 
 /* The window for the segment of @ev. Rounding is upwards, because the right

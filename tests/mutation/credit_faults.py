@@ -227,6 +227,9 @@ FAULTS = {
     "last_segment_is_acked_late": Fault(
         WINDOW, "if (rxc_room(f) < rxc_floor(f))", "if (false)", "window__below"
     ),
+    "unread_data_is_acked_late": Fault(
+        WINDOW, "f->unread ||", "false ||", "window__that_unread"
+    ),
     # Messages.
     "short_segment_ends_nothing": Fault(
         MESSAGE, "!(bytes % max(mss, 1U))", "true", "message__ends_with"

@@ -131,6 +131,19 @@ static void window__below_two_segments_wants_an_ack_at_once(void)
 	check(c->wants_ack);
 }
 
+static void window__that_unread_data_shrinks_wants_an_ack_at_once(void)
+{
+	struct conn *c = in_mid_message();
+
+	arrive(c, 2 * MSS);
+	check(!c->wants_ack);
+	wait_us(RTT_US);
+	c->buffer = c->tcp_edge - c->ack - 2 * MSS;
+	arrive(c, 2 * MSS);
+	check_at_least(room(c), 2 * MSS);
+	check(c->wants_ack);
+}
+
 static void message__ends_with_a_short_segment(void)
 {
 	struct conn *c = in_mid_message();
@@ -321,6 +334,7 @@ const struct test_case window_cases[] = {
 	CASE(window__of_a_lone_download_stays_small_after_an_overflow),
 	CASE(window__lets_back_as_much_as_was_sent),
 	CASE(window__below_two_segments_wants_an_ack_at_once),
+	CASE(window__that_unread_data_shrinks_wants_an_ack_at_once),
 	CASE(message__ends_with_a_short_segment),
 	CASE(message__does_not_end_where_the_window_cut_it),
 	CASE(message__does_not_end_behind_a_gap),
