@@ -66,6 +66,7 @@ class Pair(contextlib.ExitStack):
                     "net.ipv4.tcp_no_metrics_save": 1,
                 }
             )
+        self.near.await_carrier("eth0")
 
     def socket(self, ns, algorithm, protocol=0):
         with ns.enter():

@@ -230,6 +230,17 @@ class Netns:
             line = script[int(number) - 1] if number.isdigit() else "-batch"
             raise CommandError(f"{tool} {line} in {self.name}: {done.stderr.strip()}")
 
+    def await_carrier(self, dev: str) -> None:
+        """Wait until the kernel has noticed that the far end is up.
+
+        That can take a second, in which the device drops all that it is to send.
+        """
+        for _ in range(1000):
+            if " state UP " in self.run("ip", "link", "show", "dev", dev).stdout:
+                return
+            time.sleep(0.01)
+        raise CommandError(f"{dev} in {self.name} has no carrier")
+
     def sysctl(self, settings: Mapping[str, object]) -> None:
         """Write sysctls, by dotted name. A refused value raises OSError."""
         with self.enter():

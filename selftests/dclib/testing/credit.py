@@ -69,6 +69,7 @@ class Rack(contextlib.ExitStack):
                     f"neigh replace {far} dev {dev} lladdr 2:0:0:0:0:{far[-1]}",
                 ],
             )
+        self.receiver.await_carrier(dev)
         self._dev = dev
         self.route()
         # TCP takes a round trip of no time at all for a tick.
