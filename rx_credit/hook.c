@@ -199,14 +199,17 @@ static unsigned int rxc_governed(struct rxc_conn *conn, struct sk_buff *skb)
 	return NF_ACCEPT;
 }
 
-/* Returns the port of a connection whose last packet came by @way, if known.
+/* Returns the port of a connection whose last packet came by @way. That is 0 if
+ * another connection has displaced its note, and the way before then stands.
  * An inner port shows only when the entrance's note was displaced.
  */
 static const struct rxc_port *rxc_follow(struct rxc_conn *conn, u32 way)
 {
 	const struct rxc_port *port = rxc_port_find(rxc_way_port(conn->way));
 
-	if (unlikely(way && way != conn->way)) {
+	way = way ?: conn->last_way;
+	conn->last_way = way;
+	if (unlikely(way != conn->way)) {
 		u8 enough = conn->listed ? RXC_STRAYS_IN_MESSAGE : RXC_STRAYS;
 
 		if (port && (conn->way & ~way & RXC_WAY_ENTRANCE ||

@@ -100,6 +100,7 @@ struct rxc_conn {
 	u32 segs_out;		/* tp->segs_out at the last segment seen */
 	u32 data_segs_in;	/* the same */
 	u32 way;		/* by which its data arrives */
+	u32 last_way;		/* the latest that was seen */
 	u8 strays;		/* segments in a row that saw another way */
 	bool listed;		/* @flow was not IDLE at that segment */
 	bool wants_ack;		/* at once, for the next data */

@@ -73,6 +73,20 @@ def test_bond__keeps_credit_through_a_failover():
             time.sleep(1.1)
 
 
+def test_bond__moves_every_connection_in_a_failover():
+    """Among so many, some share a place in the table of ports."""
+    with Node(cabled=False) as node:
+        bond(node, "active-backup")
+        switch_on(node.ns)
+        loop = node.loop()
+        calls = loop.connect(node.senders, 6 * CALLS)
+        stalls(loop, calls, 1)
+        node.switch.batch("ip", ["link set p0 down"])
+        time.sleep(1.1)
+        ktap.eq(stalls(loop, calls, 2), 0, "stalls")
+        ktap.eq(ports_in_use(node.ns), {"p1"})
+
+
 def tap(ns):
     """A card that says 1 Gbit/s, which a veth cannot."""
     with ns.enter():

@@ -64,6 +64,12 @@ FAULTS = {
         "RXC_STRAYS",
         f"{PORTS} bond__keeps",
     ),
+    "displaced_note_keeps_the_old_port": Fault(
+        HOOK,
+        "way ?: conn->last_way",
+        "way ?: conn->way",
+        f"{PORTS} bond__moves",
+    ),
     "grant_lost_to_a_system_call": Fault(
         "fine_rto/hooks.c",
         "unlikely(READ_ONCE(st->tenant->ack_due))",
