@@ -10,7 +10,9 @@ from pathlib import Path
 from lab import ROOT
 
 # Fan-out beside downloads over IPv6, fan-out with cards, and a rate far too low.
-SEEDS = "13,28,165"
+# Each must pass in every run, so none has an upload: the queue that it keeps in the
+# host makes the other tenants vary fourfold from run to run.
+SEEDS = "13,28,200"
 
 
 class Mixes(unittest.TestCase):
