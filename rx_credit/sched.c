@@ -440,6 +440,15 @@ bool rxc_sched_event(struct rxc_sched *s, struct rxc_flow *f,
 	return !ev->sending || rxc_on_sending(s, f, ev);
 }
 
+/* The lease shows that the link had room for an answer like the last. That says
+ * nothing of a far larger one, if the flow has lately had such.
+ */
+static bool rxc_lease_covers_request(const struct rxc_flow *f, u64 now_ns)
+{
+	return now_ns < f->lease_ns + RXC_LEASE_NS &&
+	       f->history.peak / 2 <= rxc_received(f) + f->mss;
+}
+
 /* Deal with an event without the link, if that can be done. This needs no lock
  * and writes only to the flow, which must be IDLE. The segment is never held.
  */
@@ -454,7 +463,7 @@ bool rxc_sched_alone(const struct rxc_sched *s, struct rxc_flow *f,
 	     (ev->high != ev->ack && !f->gap) ||
 	     rxc_message_after_silence(f, now_ns)))
 		return false;
-	if (ev->sending && !(leased && now_ns < f->lease_ns + RXC_LEASE_NS) &&
+	if (ev->sending && !(leased && rxc_lease_covers_request(f, now_ns)) &&
 	    (rxc_worth_holding(f, ev) || (ev->segments && ev->may_hold)))
 		return false;
 

@@ -10,25 +10,25 @@ from dclib.testing import ktap, trial
 from dclib.testing.trial import ALL_HOSTS, Setting
 
 FAST = {"rate_mbit": 10_000, "buffer": 200_000, "rtt_us": 40, "tso": False}
-# Until then senders may still have the window that the handshake offered.
+# Until then uploaders may still have the window that the handshake offered.
 FIRST_ROUNDS = 2
 
 
-def summary(rig, rounds_s, round_bytes):
+def summary(rig, rounds_s, round_bytes, first=FIRST_ROUNDS):
     """The median round over its payload's time on the link, and the stalls."""
-    later = rounds_s[FIRST_ROUNDS:]
+    later = rounds_s[first:]
     payload_s = round_bytes * 8 / rig.network.link.rate
     return round(statistics.median(later) / payload_s, 3), trial.stalls(later)
 
 
 def fetches_among_small_ones(rig, count, size, small, repeats):
     shards, rounds_s = rig.connect(count), []
-    for _ in range(FIRST_ROUNDS + 20):
+    for _ in range(22):
         rounds_s.append(rig.loop.round(shards, size))
         time.sleep(0.005)
         for shard in shards * repeats:
             rig.loop.round([shard], small)
-    return summary(rig, rounds_s, count * size)
+    return summary(rig, rounds_s, count * size, first=0)
 
 
 @ktap.variants(

@@ -95,6 +95,9 @@ FAULTS = {
     "lease_covers_any_request": Fault(
         SCHED, "now_ns < f->lease_ns + RXC_LEASE_NS", "true", "lease__covers"
     ),
+    "lease_covers_a_far_larger_answer": Fault(
+        SCHED, "f->history.peak / 2 <=", "0U <", "lease__spares"
+    ),
     "lease_hides_a_loss": Fault(
         SCHED, "ev->high != ev->ack && !f->gap", "false", "lease__does_not"
     ),

@@ -247,6 +247,21 @@ static void lease__covers_requests_only_for_a_moment(void)
 	check(c->locks > locks);
 }
 
+static void lease__spares_no_request_that_may_draw_far_more(void)
+{
+	struct conn *c;
+	unsigned int locks;
+
+	begin();
+	c = new_conn();
+	exchange(c, 40000, 0);
+	exchange(c, 5, 0);
+	exchange(c, 5, 0);
+	locks = c->locks;
+	ask(c);
+	check(c->locks > locks);
+}
+
 static void lease__does_not_hide_a_loss(void)
 {
 	struct conn *c;
@@ -314,6 +329,7 @@ const struct test_case line_cases[] = {
 	CASE(lease__is_for_a_quiet_link),
 	CASE(lease__ends_when_a_crowd_comes),
 	CASE(lease__covers_requests_only_for_a_moment),
+	CASE(lease__spares_no_request_that_may_draw_far_more),
 	CASE(lease__does_not_hide_a_loss),
 	CASE(crowd__is_more_than_a_few),
 	CASE(crowd__is_soon_forgotten),
