@@ -160,8 +160,11 @@ def use_up_windows(pod, loop, calls, answer):
         loop.round(calls, answer)
         windows = [int(row["window"]) for row in table(pod.ns, "rx_credit_flows")]
         if max(windows) < PORT_BYTES:
-            return
-    raise ktap.Failure(f"windows stay wide: {windows}")
+            break
+    ktap.le(max(windows), PORT_BYTES, "the widest window")
+    # A few remainders could still overflow the port together.
+    for _ in range(PORT_BYTES // answer + 1):
+        loop.round(calls, answer)
 
 
 def test_tools__see_a_pod_stall_and_then_see_that_stop():
