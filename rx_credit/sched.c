@@ -328,6 +328,15 @@ static void rxc_on_marked_data(struct rxc_sched *s, struct rxc_flow *f)
 		rxc_on_loss(s, f->mark_ns);
 		return;
 	}
+	/* A pause of the servers is over. The link time that was booked for
+	 * their answers has passed unused, and they now need it after all.
+	 */
+	if (f->asked && !thinks && rxc_awaits_enough(s)) {
+		u32 us = rxc_span(s->est.delay_us, delay_us);
+
+		us = min(us, rxc_loop_us(s, f));
+		rxc_clock_charge(s, rxc_bytes_in(s, us), false);
+	}
 	if (!thinks && !f->late)
 		rxc_estimate_delay(s, f->mark_ns, delay_us);
 	if (f->asked)

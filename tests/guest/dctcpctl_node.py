@@ -182,7 +182,8 @@ def test_tools__see_a_pod_stall_and_then_see_that_stop():
             for call in calls:
                 sockinfo.set_algorithm(call.near, "cubic_fine")
         use_up_windows(pod, loop, calls, ANSWER)
-        with meanwhile(lambda: (loop.round(calls, ANSWER), time.sleep(0.2))):
+        # The servers share this process, and would pause while the tool starts.
+        with meanwhile(lambda: (time.sleep(0.2), loop.round(calls, ANSWER))):
             check(None, [])
             report, text = status(None), ctl(None, "status").output
         ktap.note(text)
