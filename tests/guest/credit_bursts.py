@@ -14,11 +14,10 @@ FAST = {"rate_mbit": 10_000, "buffer": 200_000, "rtt_us": 40, "tso": False}
 FIRST_ROUNDS = 2
 
 
-def summary(rig, rounds_s, round_bytes, first=FIRST_ROUNDS):
+def summary(rig, rounds_s, round_bytes):
     """The median round over its payload's time on the link, and the stalls."""
-    later = rounds_s[first:]
     payload_s = round_bytes * 8 / rig.network.link.rate
-    return round(statistics.median(later) / payload_s, 3), trial.stalls(later)
+    return round(statistics.median(rounds_s) / payload_s, 3), trial.stalls(rounds_s)
 
 
 def fetches_among_small_ones(rig, count, size, small, repeats):
@@ -28,7 +27,7 @@ def fetches_among_small_ones(rig, count, size, small, repeats):
         time.sleep(0.005)
         for shard in shards * repeats:
             rig.loop.round([shard], small)
-    return summary(rig, rounds_s, count * size, first=0)
+    return summary(rig, rounds_s, count * size)
 
 
 @ktap.variants(
@@ -48,7 +47,7 @@ def upload_bursts(rig, count, size, gap_s):
     for _ in range(FIRST_ROUNDS + 15):
         rounds_s.append(rig.loop.round(clients, size, pushed=True))
         time.sleep(gap_s)
-    return summary(rig, rounds_s, count * size)
+    return summary(rig, rounds_s[FIRST_ROUNDS:], count * size)
 
 
 @ktap.variants(

@@ -161,7 +161,8 @@ def use_up_windows(pod, loop, calls, answer):
         windows = [int(row["window"]) for row in table(pod.ns, "rx_credit_flows")]
         if max(windows) < PORT_BYTES:
             break
-    ktap.le(max(windows), PORT_BYTES, "the widest window")
+    else:
+        raise ktap.Failure(f"windows stay wide: {windows}")
     # A few remainders could still overflow the port together.
     for _ in range(PORT_BYTES // answer + 1):
         loop.round(calls, answer)
