@@ -156,7 +156,36 @@ class Guests(InFolder):
             self.shell(f"{archive.busybox()} poweroff -f")
 
     def test_jobs_come_back_in_order(self):
-        self.assertEqual(guest.map_jobs(abs, [-3, 1, -2]), [3, 1, 2])
+        for seed in "0", "1":
+            with mock.patch.dict(os.environ, DCLAB_SEED=seed):
+                self.assertEqual(guest.map_jobs(abs, [-3, 1, -2]), [3, 1, 2])
+
+    def test_seed_repeats_a_run_wherever_its_files_are(self):
+        def run(seed, depth=0):
+            folder = self.folder.joinpath(*["deeper"] * depth)
+            folder.mkdir(parents=True, exist_ok=True)
+            script = (
+                f"realpath -e {shlex.quote(str(folder))} >/dev/null && "
+                f"{ROOT}/selftests/lossy_incast.py && "
+                "python3 -c 'import os, time; print(os.urandom(8), time.monotonic())'"
+            )
+            with mock.patch.dict(os.environ, DCLAB_SEED=seed):
+                status, output = self.shell(script)
+            self.assertEqual(status, 0, output)
+            return output
+
+        first = run("1")
+        self.assertEqual(run("1", depth=5), first)
+        self.assertNotEqual(run("2"), first)
+
+    def test_without_a_seed_runs_differ(self):
+        with mock.patch.dict(os.environ, DCLAB_SEED="0"):
+            self.assertNotEqual(*(self.shell("od -N8 /dev/urandom") for _ in range(2)))
+
+    def test_bad_seed_is_refused(self):
+        for text in "-1", "1 init=/bin/sh", "9" * 19:
+            with mock.patch.dict(os.environ, DCLAB_SEED=text):
+                self.assertRaisesRegex(LabError, "DCLAB_SEED", self.shell, "true")
 
     def test_interrupt_ends_the_guest(self):
         argv = [ROOT / "scripts/dclab", "run", "--out", self.folder, "--"]

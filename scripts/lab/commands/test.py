@@ -2,17 +2,19 @@
 """Run the linters and the tests, one job a core.
 
 A job is named GUEST:FILE, FILE or lint:LINTER.  A skipped case counts as
-failed.  Each job's output is kept under out/test.
+failed.  Each job's output is kept under out/test.  Virtual time runs from
+DCLAB_SEED, by default 1, so that a result there repeats.
 """
 
 import argparse
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from lab import LabError, progress
 from lab.checks import suite, verdict
 from lab.measure import report
-from lab.vm import deps, guest
+from lab.vm import deps, guest, machine
 
 NEEDS = (
     "archive",
@@ -71,6 +73,8 @@ def run(args: argparse.Namespace) -> int:
                 print(job.name)
         return 0
 
+    os.environ.setdefault("DCLAB_SEED", "1")
+    print(f"DCLAB_SEED={machine.seed()}", flush=True)
     deps.need(*NEEDS, *tiers)
     _prepare(jobs)
     logs = args.out.resolve() / "test"

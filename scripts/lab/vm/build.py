@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from lab import ROOT, LabError, progress
+from lab import PYTHON_PATH, ROOT, LabError, progress
 from lab.vm import cache, deps, kernels
 
 MODULE_FOLDERS = "fine_rto include lossless rx_credit sch_dcmark tcp_dctcp_ext"
@@ -158,8 +158,8 @@ def tools() -> None:
                 progress.call(["make", "-s", "-C", folder], env=kernels.make_env())
         _link_plugins()
         # A guest cannot keep what it compiles.
-        for folder in (ROOT / "scripts", DCLIB):
-            compileall.compile_dir(folder, quiet=2)
+        for name in PYTHON_PATH:
+            compileall.compile_dir(ROOT / name, quiet=2)
 
 
 def arm64_tools() -> Path:

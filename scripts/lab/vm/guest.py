@@ -291,7 +291,9 @@ def map_jobs(
             if run(argv, options, out=folder, stop=stop):
                 raise LabError(f"{title}: a job failed")
 
-        pending = {pool.submit(work) for _ in range(min(parallelism(), len(jobs)))}
+        # Guests race for the jobs, so a run that must repeat has only one.
+        guests = 1 if machine.seed() else parallelism()
+        pending = {pool.submit(work) for _ in range(min(guests, len(jobs)))}
         try:
             while pending:
                 step.detail = f"{len(list(folder.glob('*.json')))} of {len(jobs)} done"

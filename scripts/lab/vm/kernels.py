@@ -46,13 +46,36 @@ PAD_REGISTERS = (
     "\t\tiov.iov_len = sizeof(padded);\n"
     "\t\tif (ptrace(PTRACE_SETREGSET,",
 )
+# With random.seed=N, the random numbers follow from N and from nothing else.
+SEED_PARAMETER = (
+    "drivers/char/random.c",
+    "static void extract_entropy(void *buf, size_t len);\n",
+    "static void extract_entropy(void *buf, size_t len);\n"
+    "static unsigned long lab_seed;\n"
+    "module_param_named(seed, lab_seed, ulong, 0444);\n",
+)
+SEED_KEY = (
+    "drivers/char/random.c",
+    "\textract_entropy(key, sizeof(key));\n",
+    "\textract_entropy(key, sizeof(key));\n"
+    "\tif (lab_seed)\n"
+    "\t\tmemcpy(key, ((u64[4]){ lab_seed, base_crng.generation }), sizeof(key));\n",
+)
+# A system call that fails takes 1 us of virtual time.  Looking for a file must
+# not, or the clock would depend on where the checkout is.
+FREE_LOOKUPS = (
+    "arch/um/kernel/skas/syscall.c",
+    "if (IS_ERR_VALUE(ret) &&\n",
+    "if (IS_ERR_VALUE(ret) && ret != -ENOENT && ret != -EINVAL &&\n",
+)
+EDITS = (CHOOSE_HZ, SEED_PARAMETER, SEED_KEY, FREE_LOOKUPS)
 
 # HZ=1000 is the best case for the stock timers, which are the baseline.
 # HZ=100 is the worst case for fine_rto, so the guest that only tests has it.
 UML = {
-    "uml": Recipe("6.12", archive.STABLE, ("uml",), 1000, (CHOOSE_HZ, PAD_REGISTERS)),
+    "uml": Recipe("6.12", archive.STABLE, ("uml",), 1000, (*EDITS, PAD_REGISTERS)),
     "sanitize": Recipe(
-        "7.3", archive.BACKPORTS, ("uml", "sanitize"), 100, (CHOOSE_HZ, FAST_TRACES)
+        "7.3", archive.BACKPORTS, ("uml", "sanitize"), 100, (*EDITS, FAST_TRACES)
     ),
 }
 # The metapackage that leads to the image of each series, and where it is.

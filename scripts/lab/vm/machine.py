@@ -6,12 +6,13 @@ import itertools
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab import progress
+from lab import LabError, progress
 from lab.vm import archive, cache, deps, kernels
 
 BOOT_DRIVERS = ("virtio_pci", "9pnet_virtio", "9p", "overlay")
@@ -39,6 +40,24 @@ class Options:
     kernel_args: tuple[str, ...] = ()
     # Wall-clock time after which the guest counts as hung; 0 for no limit.
     timeout_s: float = 1800
+
+
+def seed() -> int:
+    """Return DCLAB_SEED, which makes virtual time repeat exactly; 0 for none."""
+    text = os.environ.get("DCLAB_SEED") or "0"
+    if not text.isdecimal() or len(text) > 18:
+        raise LabError(f"DCLAB_SEED must be a number of up to 18 digits, not '{text}'")
+    return int(text)
+
+
+def _virtual_time() -> list[str]:
+    # The guest's date starts on a whole minute, and after every file's.
+    start_ns = (int(time.time()) // 60 + 1) * 60 * 10**9
+    return [
+        "time-travel=inf-cpu",
+        f"time-travel-start={start_ns}",
+        f"random.seed={seed()}",
+    ]
 
 
 @contextmanager
@@ -69,7 +88,7 @@ def uml(
     return [
         *("env", f"TMPDIR={memory}", "taskset", "-c", str(cpu), str(kernel.image)),
         f"mem={options.memory_mb}M",
-        *(["time-travel=inf-cpu"] if options.virtual_time else []),
+        *(_virtual_time() if options.virtual_time else []),
         *(["seccomp=auto"] if kernel.name == "sanitize" else []),
         f"uml_dir={cache.directory()}/locks",
         *("con=null", "con0=null,fd:2", "console=tty0"),
