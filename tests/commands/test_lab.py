@@ -162,10 +162,9 @@ class Guests(InFolder):
 
     def test_seed_repeats_a_run_wherever_its_files_are(self):
         def run(seed, depth=0):
-            folder = self.folder.joinpath(*["deeper"] * depth)
-            folder.mkdir(parents=True, exist_ok=True)
+            self.folder = self.folder.joinpath(*["deeper"] * depth)
             script = (
-                f"realpath -e {shlex.quote(str(folder))} >/dev/null && "
+                f"realpath -e {shlex.quote(str(self.folder))} >/dev/null && "
                 f"{ROOT}/selftests/lossy_incast.py && "
                 "python3 -c 'import os, time; print(os.urandom(8), time.monotonic())'"
             )

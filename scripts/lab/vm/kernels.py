@@ -61,12 +61,12 @@ SEED_KEY = (
     "\tif (lab_seed)\n"
     "\t\tmemcpy(key, ((u64[4]){ lab_seed, base_crng.generation }), sizeof(key));\n",
 )
-# A system call that fails takes 1 us of virtual time.  Looking for a file must
+# A system call that fails takes 1 us of virtual time.  Walking a path must
 # not, or the clock would depend on where the checkout is.
 FREE_LOOKUPS = (
     "arch/um/kernel/skas/syscall.c",
     "if (IS_ERR_VALUE(ret) &&\n",
-    "if (IS_ERR_VALUE(ret) && ret != -ENOENT && ret != -EINVAL &&\n",
+    "if (IS_ERR_VALUE(ret) && ret != -ENOENT && ret != -EEXIST && ret != -EINVAL &&\n",
 )
 EDITS = (CHOOSE_HZ, SEED_PARAMETER, SEED_KEY, FREE_LOOKUPS)
 
