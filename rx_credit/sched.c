@@ -310,18 +310,6 @@ static void rxc_on_loss(struct rxc_sched *s, u64 since_ns)
 	rxc_compete(s, true);
 }
 
-/* An answer has come @late_us late. If the servers were pausing, the link time
- * that was booked for their answers has passed unused, and is needed now.
- */
-static void rxc_end_pause(struct rxc_sched *s, const struct rxc_flow *f,
-			  u32 late_us)
-{
-	u32 us = min(late_us, rxc_loop_us(s, f));
-
-	if (late_us > s->est.slack_us && rxc_awaits_enough(s))
-		rxc_clock_charge(s, rxc_bytes_in(s, us), false);
-}
-
 /* For the first data that needed the timed grant. */
 static void rxc_on_marked_data(struct rxc_sched *s, struct rxc_flow *f)
 {
@@ -340,8 +328,6 @@ static void rxc_on_marked_data(struct rxc_sched *s, struct rxc_flow *f)
 		rxc_on_loss(s, f->mark_ns);
 		return;
 	}
-	if (f->asked && !thinks)
-		rxc_end_pause(s, f, rxc_span(s->est.delay_us, delay_us));
 	if (!thinks && !f->late)
 		rxc_estimate_delay(s, f->mark_ns, delay_us);
 	if (f->asked)

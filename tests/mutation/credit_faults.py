@@ -161,9 +161,6 @@ FAULTS = {
     "pause_is_not_awaited": Fault(
         SCHED, "s->answered_ns < f->mark_ns", "false", "awaited__answers_are_bounded"
     ),
-    "pause_ends_in_a_rush": Fault(
-        SCHED, "rxc_bytes_in(s, us), false", "0, false", "awaited__answers_have"
-    ),
     "pause_never_ends": Fault(
         SCHED, "< RXC_PAUSE_NS", "< 1000 * RXC_MS", "awaited__answers_are_given"
     ),

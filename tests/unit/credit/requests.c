@@ -108,24 +108,6 @@ static void awaited__answers_are_bounded_while_servers_pause(void)
 	check_range((100 - count_held(c, 100)) * 2000, 6000, 32 * KB);
 }
 
-static void awaited__answers_have_the_link_first_after_a_pause(void)
-{
-	struct conn *c;
-	unsigned int held;
-
-	begin();
-	c = new_conns(100, 2000, 0);
-	ask_all(c, 100);
-	wait_us(2000);
-	held = count_held(c, 100);
-	arrive(c, 2000);
-	arrive(c + 1, 2000);
-	wait_us(50);
-	check(count_held(c, 100) == held);
-	wait_us(1000);
-	check(count_held(c, 100) < held);
-}
-
 static void awaited__answers_are_given_up(void)
 {
 	struct conn *c;
@@ -255,7 +237,6 @@ const struct test_case request_cases[] = {
 	CASE(hold__ends_when_tcp_insists),
 	CASE(hold__ends_when_data_arrives),
 	CASE(awaited__answers_are_bounded_while_servers_pause),
-	CASE(awaited__answers_have_the_link_first_after_a_pause),
 	CASE(awaited__answers_are_given_up),
 	CASE(awaited__answers_that_are_overtaken_stop_nobody),
 	CASE(awaited__answer_of_one_server_stops_nobody),
