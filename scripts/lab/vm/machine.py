@@ -6,7 +6,6 @@ import itertools
 import os
 import shutil
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,6 +20,8 @@ STRICT = ("panic_on_warn=1", "oops=panic", "slab_nomerge")
 # Work that is slow or unreliable on an emulated CPU, and is not ours to test.
 # With programs at fixed addresses, QEMU need not translate them at every start.
 EMULATED = ("mitigations=off", "cryptomgr.notests", "no_timer_check", "norandmaps")
+# Sequence numbers depend on the date.  This one, in 2036, is after every file's.
+SEEDED_DATE_NS = 2_100_000_000 * 10**9
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Options:
 
 
 def seed() -> int:
-    """Return DCLAB_SEED, which makes virtual time repeat exactly; 0 for none."""
+    """Return DCLAB_SEED, which makes a run in virtual time repeat; 0 for none."""
     text = os.environ.get("DCLAB_SEED") or "0"
     if not text.isdecimal() or len(text) > 18:
         raise LabError(f"DCLAB_SEED must be a number of up to 18 digits, not '{text}'")
@@ -51,13 +52,8 @@ def seed() -> int:
 
 
 def _virtual_time() -> list[str]:
-    # The guest's date starts on a whole minute, and after every file's.
-    start_ns = (int(time.time()) // 60 + 1) * 60 * 10**9
-    return [
-        "time-travel=inf-cpu",
-        f"time-travel-start={start_ns}",
-        f"random.seed={seed()}",
-    ]
+    repeats = [f"random.seed={seed()}", f"time-travel-start={SEEDED_DATE_NS}"]
+    return ["time-travel=inf-cpu", *(repeats if seed() else [])]
 
 
 @contextmanager
