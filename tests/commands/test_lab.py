@@ -73,13 +73,25 @@ class Setup(InFolder):
         def run(*_, **__):
             guest._verdict(self.folder, True, guest.Options("qemu-6.12"))
 
+        def oops(kind, byte):
+            return f"Oops: {kind}: 0000 [#1]\nRIP: 0010:f+0x9\nCode: 53 {byte} <90>\n"
+
+        def lockups(code, *offsets):
+            report = "BUG: soft lockup - CPU#1\nRIP: 0010:f+0x{}\nCode: 53 {}\n"
+            return "".join(report.format(offset, code) for offset in offsets)
+
         job = suite.GuestJob("qemu-6.12", ("test.py",), "test")
-        for kind, byte, boots in (
-            ("int3", "66", 5),
-            ("int3", "cc", 1),
-            ("trap", "66", 1),
+        for log, boots in (
+            (oops("int3", "66"), 5),
+            (oops("int3", "cc"), 1),
+            (oops("trap", "66"), 1),
+            (lockups("<eb> 29", 9, 9, 9), 5),
+            (lockups("<0f> 1f 44", 9, 9, 9), 5),
+            (lockups("<eb> 29", 9), 1),
+            (lockups("<eb> 29", 9, 7, 9), 1),
+            (lockups("<eb> 85", 9, 9, 9), 1),
+            (lockups("<f3> 90", 9, 9, 9), 1),
         ):
-            log = f"Oops: {kind}: 0000 [#1]\nRIP: 0010:f+0x9\nCode: 53 {byte} <90> e8\n"
             (self.folder / "log").write_text(log)
             with mock.patch.object(guest, "run", side_effect=run) as boot:
                 results = job.run(self.folder, None)
@@ -146,6 +158,11 @@ class Guests(InFolder):
     def test_kernel_warning_fails(self):
         with self.assertRaisesRegex(LabError, "(?s)fault.*WARNING: staged"):
             self.shell("echo WARNING: staged >/dev/kmsg")
+
+    def test_lockup_ends_the_guest_before_its_timeout(self):
+        script = "for _ in 1 2 3 4; do echo BUG: soft lockup >/dev/kmsg; done"
+        with self.assertRaisesRegex(LabError, "(?s)fault.*soft lockup"):
+            self.shell(f"{script}; sleep infinity", timeout_s=0)
 
     def test_hang_fails(self):
         with self.assertRaisesRegex(LabError, "hung"):

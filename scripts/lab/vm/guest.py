@@ -36,6 +36,12 @@ KERNEL_FAULT = re.compile(
 )
 # A breakpoint, where the dump of the code shows none before the next instruction.
 PHANTOM_BREAKPOINT = re.compile(r"int3: .*?Code: [0-9a-f ]*(?<!cc) <", re.DOTALL)
+# The kernel may instead run the instruction again, for ever.  Every report of a
+# lockup then names the same one, of a kind that gets patched and cannot loop: a
+# jump forwards or a NOP.
+LOCKUP = re.compile(r"BUG: soft lockup.*?RIP: (\S+).*?Code: [0-9a-f ]*<([^\n]*)", re.S)
+PATCHED = re.compile(r"eb> [0-7]|e9> .. .. 00 00|66> 90|0f> 1f")
+LOCKUPS = 3  # reports that are needed; the next one ends the guest
 
 
 class EmulatorError(LabError):
@@ -138,7 +144,8 @@ def _follow(
     with ExitStack() as stack:
         files = {n: stack.enter_context(open(session / n, "rb")) for n in sinks}
         heartbeat = stack.enter_context(open(session / "heartbeat", "rb"))
-        since = time.monotonic()
+        log = stack.enter_context(open(session / "log", "rb"))
+        since, lockups = time.monotonic(), 0
         while True:
             ended = process.poll() is not None
             for name, sink in sinks.items():
@@ -146,11 +153,21 @@ def _follow(
                 sink.flush()
             if heartbeat.read():
                 since = time.monotonic()
-            if ended or 0 < timeout_s < time.monotonic() - since:
+            lockups += log.read().count(b"BUG: soft lockup")
+            if ended or lockups > LOCKUPS or 0 < timeout_s < time.monotonic() - since:
                 break
             if stop.wait(POLL_S):
                 raise LabError("the guest was stopped")
     return ended
+
+
+def _stuck_on_stale_code(log: str) -> bool:
+    places = LOCKUP.findall(log)
+    return (
+        len(places) >= LOCKUPS
+        and len(set(places)) == 1
+        and bool(PATCHED.match(places[0][1]))
+    )
 
 
 def _verdict(session: Path, ended: bool, options: Options) -> int:
@@ -166,7 +183,9 @@ def _verdict(session: Path, ended: bool, options: Options) -> int:
         if KERNEL_FAULT.search(line):
             trace = "\n".join(log[max(index - 3, 0) : index + LOG_LINES])
             dump = "\n".join(log[index : index + 9])
-            if options.guest in kernels.QEMU and PHANTOM_BREAKPOINT.search(dump):
+            if options.guest in kernels.QEMU and (
+                PHANTOM_BREAKPOINT.search(dump) or _stuck_on_stale_code("\n".join(log))
+            ):
                 raise EmulatorError(f"QEMU ran stale code in {name}:\n{dump}")
             raise LabError(f"the kernel of {name} reported a fault:\n{trace}")
     tail = "\n".join(log[-15:])
