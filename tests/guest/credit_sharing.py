@@ -3,6 +3,8 @@
 # guests: uml
 """Credit leaves long transfers the goodput that they have with stock TCP."""
 
+import statistics
+
 from dclib.net import sockinfo
 from dclib.testing import ktap, trial
 from dclib.testing.trial import ALL_HOSTS, Setting
@@ -112,8 +114,9 @@ def downloads_mbps(rig, count, settle_s, measure_s):
 )
 def test_nominal_rate__is_no_cap(case):
     setting, share, *load = case
-    ours, stock = trial.both(setting, downloads_mbps, *load)
-    ktap.ge(ours, share * stock, "Mbit/s")
+    # The search for the rate takes from 3 to 7 ms at 25 Gbit/s, by chance.
+    runs = [trial.both(setting, downloads_mbps, *load) for _ in range(3)]
+    ktap.ge(statistics.fmean(ours / stock for ours, stock in runs), share, "of stock")
 
 
 if __name__ == "__main__":

@@ -141,7 +141,8 @@ class Exchanges:
         self._serial = itertools.count()
         self._listeners: dict[Netns, tuple[socket.socket, int]] = {}
         self._dialled: dict[tuple[Netns, str, int], tuple[Stream, Stream]] = {}
-        self._connections: set[Connection] = set()
+        # Not a set, whose order would follow the addresses of its members.
+        self._connections: dict[Connection, None] = {}
 
     def __enter__(self) -> Exchanges:
         return self
@@ -172,7 +173,7 @@ class Exchanges:
             sock.connect((self._address(server), port))
         address, source_port = sock.getsockname()[:2]
         self._dialled[server.ns, address, source_port] = down, up
-        self._connections.add(new)
+        self._connections[new] = None
         self._watch(sock, up, down)
         return new
 
@@ -196,7 +197,7 @@ class Exchanges:
 
     def close(self, connection: Connection, *, reset: bool = False) -> None:
         """Close both ends. Messages that are still under way are forgotten."""
-        self._connections.discard(connection)
+        self._connections.pop(connection, None)
         for stream in connection.inbound, connection.outbound:
             sock, stream.writer = stream.writer, None
             if sock and sock.fileno() >= 0:
