@@ -64,6 +64,7 @@ void fine_rto_expect_data(struct fine_rto *st)
 {
 	u32 delay_us = fine_rto_delack_us(st);
 
+	st->awaiting &= !!inet_csk_ack_scheduled(st->sk);
 	if (delay_us && st->ack_due_ns == FINE_RTO_NEVER)
 		fine_rto_ack_within(st, delay_us);
 }
@@ -81,14 +82,14 @@ void fine_rto_refresh_later(struct fine_rto *st)
 
 /* One full segment in mid-message: its successor will draw the ACK. If that is
  * lost, a stock sender probes in 2 ms while both are unacknowledged, but waits
- * 200 ms once the first is. Under credit no sender's window is down to one.
+ * 200 ms once the first is. A sender with a fine timer resends the first.
  */
 static bool fine_rto_awaits_second(const struct fine_rto *st)
 {
 	const struct inet_connection_sock *icsk = inet_csk(st->sk);
 	const struct tcp_sock *tp = tcp_sk(st->sk);
 
-	return st->tenant && !tcp_ca_needs_ecn(st->sk) &&
+	return !tcp_ca_needs_ecn(st->sk) && !st->peer_resends &&
 	       !(icsk->icsk_ack.pending & ICSK_ACK_PUSHED) &&
 	       tp->rcv_nxt - tp->rcv_wup == icsk->icsk_ack.rcv_mss;
 }
@@ -107,7 +108,12 @@ u64 fine_rto_check_ack(struct fine_rto *st, u64 now_ns)
 		st->ack_due_ns = FINE_RTO_NEVER;
 		if (!tcp_ca_needs_ecn(sk))
 			tcp_priv_see_next_segment(sk);
-		if (inet_csk_ack_scheduled(sk) && !fine_rto_awaits_second(st)) {
+		/* A duplicate starts the kernel's quick ACKs. */
+		if (st->awaiting && inet_csk(sk)->icsk_ack.quick &&
+		    !inet_csk_in_pingpong_mode(sk))
+			st->peer_resends = true;
+		st->awaiting = fine_rto_awaits_second(st);
+		if (inet_csk_ack_scheduled(sk) && !st->awaiting) {
 			st->bulk = 0;
 			fine_rto_count(st->net, FINE_RTO_DELAYED_ACKS, 1);
 			tcp_priv_send_ack(sk);

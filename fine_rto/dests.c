@@ -12,11 +12,11 @@
 #include "internal.h"
 
 /* After this many retries with no answer, from however many connections, the
- * address gets one each time that its silence has grown by half. A port that
- * drops nine packets in ten never leaves so many unanswered.
+ * address gets one each time that its silence has grown by a sixteenth. Any
+ * fewer, and a port that drops nearly all could shut the whole host out.
  */
-#define FINE_RTO_DEST_RETRIES	128
-#define FINE_RTO_DEST_SPACING	2
+#define FINE_RTO_DEST_RETRIES	64
+#define FINE_RTO_DEST_SPACING	16
 
 /* A hint spares the next connections one spurious retransmission, or one slow
  * retry. For a connection a second or fewer, that is not worth a wrong guess.
@@ -91,17 +91,20 @@ bool fine_rto_dest_may_retry(const struct fine_rto *st, u32 now_us)
 	return true;
 }
 
-void fine_rto_dest_set_lossy(const struct fine_rto *st, bool lossy)
+/* A packet has needed @tries, with the original. The most is kept. */
+void fine_rto_dest_set_tries(const struct fine_rto *st, u32 tries)
 {
-	u32 stamp = lossy ? tcp_jiffies32 : 0;
-
-	if (READ_ONCE(st->dest->lost_at) != stamp)
-		WRITE_ONCE(fine_rto_dest_claim(st)->lost_at, stamp);
+	if (tries < fine_rto_dest_tries(st))
+		return;
+	WRITE_ONCE(fine_rto_dest_claim(st)->tries, tries);
+	WRITE_ONCE(st->dest->lost_at, tcp_jiffies32);
 }
 
-bool fine_rto_dest_lossy(const struct fine_rto *st)
+u32 fine_rto_dest_tries(const struct fine_rto *st)
 {
-	return fine_rto_dest_fresh(st, READ_ONCE(st->dest->lost_at));
+	if (!fine_rto_dest_fresh(st, READ_ONCE(st->dest->lost_at)))
+		return 0;
+	return READ_ONCE(st->dest->tries);
 }
 
 void fine_rto_dest_set_delay(const struct fine_rto *st)

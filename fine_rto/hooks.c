@@ -14,13 +14,13 @@
 /* A stateful firewall takes this many duplicates for a dying connection. */
 #define FINE_RTO_FIREWALL_DUPLICATES	3
 
-/* Have the timer look at most @wait_us after the next packet may leave. */
-static void fine_rto_watch(struct fine_rto *st, u32 wait_us)
+/* Have the timer look in time for the next packet that may leave. */
+static void fine_rto_watch(struct fine_rto *st)
 {
 	const struct tcp_sock *tp = tcp_sk(st->sk);
 
 	fine_rto_wake_by(st, max(tp->tcp_clock_cache, tp->tcp_wstamp_ns) +
-			     fine_rto_ns(wait_us));
+			     fine_rto_ns(st->watch_us));
 }
 
 /* How many of our retransmissions this ACK shows to have been spurious. */
@@ -89,6 +89,9 @@ static void fine_rto_resent_acked(struct fine_rto *st, s32 rtt_us)
 
 	if (spurious && st->silence_us) {
 		fine_rto_peer_prodded(st);
+		/* Any earlier tries were lost, or they would have drawn it. */
+		if (st->backoff > 1)
+			fine_rto_dest_set_tries(st, st->backoff + 1);
 		/* It cost a packet, so the evidence wears out sooner. */
 		fine_rto_on_quiet_flight(st);
 	} else if (spurious) {
@@ -126,7 +129,8 @@ static void fine_rto_progress(struct fine_rto *st, bool resent, s32 rtt_us)
 	st->in_host = false;
 
 	if (unlikely(st->backoff)) {
-		if (!resent || !fine_rto_policy(st)->keeps_backoff)
+		/* Karn's rule: only an RTT sample ends the classic backoff. */
+		if (!resent || !fine_rto_classic(st))
 			st->backoff = 0;
 		st->silence_us = 0;
 		fine_rto_update_watch(st);
@@ -159,12 +163,8 @@ void fine_rto_pkts_acked(struct sock *sk, const struct ack_sample *sample)
 
 	if (st->snd_una != tp->snd_una)
 		fine_rto_progress(st, resent, sample->rtt_us);
-	if (unlikely(!READ_ONCE(st->net->enabled)) || !tp->packets_out)
-		return;
-	/* This ACK may be about to start RACK's timer. */
-	if (unlikely(tp->sacked_out))
-		fine_rto_watch(st, fine_rto_reorder_us(st));
-	fine_rto_watch(st, st->watch_us);
+	if (likely(READ_ONCE(st->net->enabled)) && tp->packets_out)
+		fine_rto_watch(st);
 }
 EXPORT_SYMBOL_GPL(fine_rto_pkts_acked);
 
@@ -200,7 +200,7 @@ void fine_rto_in_ack_event(struct sock *sk, u32 flags)
 	/* The timer stands aside for a closed window, which this may open. */
 	else if (unlikely(st->armed_ns == FINE_RTO_NEVER) &&
 		 tp->snd_una != tp->snd_nxt && READ_ONCE(st->net->enabled))
-		fine_rto_watch(st, st->watch_us);
+		fine_rto_watch(st);
 }
 EXPORT_SYMBOL_GPL(fine_rto_in_ack_event);
 
@@ -230,8 +230,7 @@ u32 fine_rto_min_tso_segs(struct sock *sk)
 		/* A setting may have changed since the last flight. */
 		if (!tp->packets_out)
 			fine_rto_update_watch(st);
-		fine_rto_watch(st, fine_rto_window_too_small(sk) ? 0 :
-				   st->watch_us);
+		fine_rto_watch(st);
 	}
 	/* Last, as a BPF program may replace the algorithm when it is sent. */
 	if (st && st->tenant && unlikely(READ_ONCE(st->tenant->ack_due))) {

@@ -39,32 +39,10 @@ enum fine_rto_counter {
 	FINE_RTO_KERNEL_TIMEOUTS,
 	FINE_RTO_LOSSY_ENTRIES,
 	FINE_RTO_RTT_SPIKES,
-	FINE_RTO_REORDER_EXPIRIES,
 	FINE_RTO_HOST_QUEUE_WAITS,
 	FINE_RTO_WITHHELD_RETRIES,
 	FINE_RTO_PEER_DELAYS,
 	FINE_RTO_REFRESH_ACKS,
-	FINE_RTO_WINDOW_PROBES,
-};
-
-struct fine_rto;
-
-/* One value of net.fine_rto.backoff. */
-struct fine_rto_policy {
-	const char *name;
-	/* The RTO in force, before backoff and jitter. */
-	u32 (*rto_us)(const struct fine_rto *st);
-	/* That with its backoff. */
-	u32 (*wait_us)(const struct fine_rto *st, u32 rto_us);
-	/* When the oldest packet, sent at @sent_ns, is overdue. */
-	u64 (*due_ns)(const struct fine_rto *st, u64 sent_ns, u32 wait_us);
-	/* Whether to send a probe then, rather than declare it lost. */
-	bool (*probes)(const struct fine_rto *st);
-	/* Karn's rule: only an RTT sample ends the backoff, not any progress.
-	 */
-	bool keeps_backoff;
-	/* Not even the kernel may send a tail loss probe. */
-	bool bars_probes;
 };
 
 #define FINE_RTO_DEST_BITS	7
@@ -76,6 +54,7 @@ struct fine_rto_dest {
 	u32 first_retry_at;
 	u32 last_retry_at;
 	u32 lost_at;		/* the last loss, in jiffies; 0 for none */
+	u32 tries;		/* that its repair took */
 	u32 delayed_at;		/* the same for a delayed ACK */
 	u32 delay_us;		/* how long that was */
 };
@@ -85,7 +64,7 @@ struct fine_rto_net {
 	unsigned int min_us;
 	unsigned int jitter_pct;
 	unsigned int delack_us;
-	const struct fine_rto_policy *backoff;
+	unsigned int classic;	/* the sysctl "backoff" */
 	struct pernet_files files;
 
 	/* Taken to add or remove one of @sockets; readers use RCU. */
@@ -144,6 +123,8 @@ struct fine_rto {
 	u64 ack_due_ns;		/* when a delayed ACK must leave, or NEVER */
 	u64 refresh_due_ns;	/* the same for an ACK that nothing is owed */
 	u8 bulk;		/* full segments that needed no timer */
+	bool awaiting;		/* an ACK is held back for a second segment */
+	bool peer_resends;	/* that once drew a duplicate instead */
 
 	/* dests.c */
 	u32 dest_key;
@@ -165,10 +146,9 @@ static inline u64 fine_rto_ns(u32 us)
 	return (u64)us * NSEC_PER_USEC;
 }
 
-static inline const struct fine_rto_policy *
-fine_rto_policy(const struct fine_rto *st)
+static inline bool fine_rto_classic(const struct fine_rto *st)
 {
-	return READ_ONCE(st->net->backoff);
+	return READ_ONCE(st->net->classic);
 }
 
 /* The one meaning of "congested": a mark or a loss in the last few flights. */
@@ -199,8 +179,8 @@ u64 fine_rto_check_ack(struct fine_rto *st, u64 now_ns);
 void fine_rto_dest_attach(struct fine_rto *st);
 void fine_rto_dest_heard(const struct fine_rto *st);
 bool fine_rto_dest_may_retry(const struct fine_rto *st, u32 now_us);
-void fine_rto_dest_set_lossy(const struct fine_rto *st, bool lossy);
-bool fine_rto_dest_lossy(const struct fine_rto *st);
+void fine_rto_dest_set_tries(const struct fine_rto *st, u32 tries);
+u32 fine_rto_dest_tries(const struct fine_rto *st);
 void fine_rto_dest_set_delay(const struct fine_rto *st);
 u32 fine_rto_dest_delay_us(const struct fine_rto *st);
 
@@ -224,9 +204,10 @@ void fine_rto_peer_prodded(struct fine_rto *st);
 bool fine_rto_peer_timed(struct fine_rto *st, u32 rtt_us);
 
 /* policy.c */
-extern const struct fine_rto_policy fine_rto_gentle, fine_rto_classic;
 u32 fine_rto_us(const struct fine_rto *st);
 u32 fine_rto_wait_us(const struct fine_rto *st);
+u64 fine_rto_due_ns(const struct fine_rto *st, u64 sent_ns, u32 wait_us);
+bool fine_rto_probes(const struct fine_rto *st);
 void fine_rto_update_watch(struct fine_rto *st);
 
 /* socket.c */
@@ -237,8 +218,6 @@ void fine_rto_sockets_exit(void);
 /* timer.c */
 void fine_rto_timer_setup(struct fine_rto *st);
 void fine_rto_start_timer(struct fine_rto *st, u64 when_ns);
-u32 fine_rto_reorder_us(const struct fine_rto *st);
-bool fine_rto_window_too_small(const struct sock *sk);
 
 static inline void fine_rto_wake_by(struct fine_rto *st, u64 when_ns)
 {

@@ -13,7 +13,7 @@
  *	                KERNEL <-- the kernel's timeout, in any mode
  *
  *		RTO	then		retries		a peer's delayed ACK
- *	COLD	longest	probe		double		is not expected
+ *	COLD	long	probe once	double		is not expected
  *	CLEAR	long	probe		double		is waited for
  *	MARKED	long	probe		double		is not
  *	LOSSY	short	declare lost	stay close	is not
@@ -81,7 +81,7 @@ void fine_rto_on_loss(struct fine_rto *st)
 	if (st->mode != FINE_RTO_LOSSY)
 		fine_rto_count(st->net, FINE_RTO_LOSSY_ENTRIES, 1);
 	st->was_congested = fine_rto_congested(st);
-	fine_rto_dest_set_lossy(st, true);
+	fine_rto_dest_set_tries(st, st->backoff + 1);
 	fine_rto_enter_congested(st, FINE_RTO_LOSSY);
 }
 
@@ -90,7 +90,6 @@ void fine_rto_on_late_ack(struct fine_rto *st)
 {
 	if (st->mode != FINE_RTO_LOSSY)
 		return;
-	fine_rto_dest_set_lossy(st, false);
 	fine_rto_enter(st, st->was_congested ? FINE_RTO_MARKED :
 					       FINE_RTO_CLEAR);
 }

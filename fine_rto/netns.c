@@ -13,33 +13,24 @@ struct fine_rto_net *fine_rto_net(const struct net *net)
 	return net_generic(net, fine_rto_net_id);
 }
 
-static const struct fine_rto_policy * const fine_rto_policies[] = {
-	&fine_rto_gentle,
-	&fine_rto_classic,
-};
-
 static int fine_rto_proc_backoff(compat_ctl_table *table, int write,
 				 void *buffer, size_t *len, loff_t *pos)
 {
-	const struct fine_rto_policy **policy = table->data;
+	static const char * const names[] = { "gentle", "classic" };
+	unsigned int *classic = table->data;
 	char name[16] = "";
 	struct ctl_table text = { .data = name, .maxlen = sizeof(name) };
-	size_t i;
 	int ret;
 
 	if (!write)
-		strscpy(name, READ_ONCE(*policy)->name, sizeof(name));
+		strscpy(name, names[READ_ONCE(*classic)], sizeof(name));
 	ret = proc_dostring(&text, write, buffer, len, pos);
 	if (ret || !write)
 		return ret;
-
-	for (i = 0; i < ARRAY_SIZE(fine_rto_policies); i++) {
-		if (sysfs_streq(name, fine_rto_policies[i]->name)) {
-			WRITE_ONCE(*policy, fine_rto_policies[i]);
-			return 0;
-		}
-	}
-	return -EINVAL;
+	ret = sysfs_match_string(names, name);
+	if (ret >= 0)
+		WRITE_ONCE(*classic, ret);
+	return min(ret, 0);
 }
 
 static const struct ctl_table fine_rto_sysctls[] = {
@@ -48,7 +39,9 @@ static const struct ctl_table fine_rto_sysctls[] = {
 	PERNET_SYSCTL_RANGE(struct fine_rto_net, jitter_pct, 0, 100),
 	PERNET_SYSCTL_RANGE(struct fine_rto_net, delack_us, 0, 40000),
 	{
-		PERNET_SYSCTL(struct fine_rto_net, backoff),
+		.procname = "backoff",
+		.data = (void *)offsetof(struct fine_rto_net, classic),
+		.mode = 0644,
 		.proc_handler = fine_rto_proc_backoff,
 	},
 };
@@ -65,12 +58,10 @@ static const char * const fine_rto_counter_names[] = {
 	[FINE_RTO_KERNEL_TIMEOUTS] = "kernel_timeouts",
 	[FINE_RTO_LOSSY_ENTRIES] = "lossy_entries",
 	[FINE_RTO_RTT_SPIKES] = "rtt_spikes",
-	[FINE_RTO_REORDER_EXPIRIES] = "reorder_expiries",
 	[FINE_RTO_HOST_QUEUE_WAITS] = "host_queue_waits",
 	[FINE_RTO_WITHHELD_RETRIES] = "withheld_retries",
 	[FINE_RTO_PEER_DELAYS] = "peer_delays",
 	[FINE_RTO_REFRESH_ACKS] = "refresh_acks",
-	[FINE_RTO_WINDOW_PROBES] = "window_probes",
 };
 
 static const struct pernet_template fine_rto_template = {
@@ -129,7 +120,6 @@ static int __net_init fine_rto_net_init(struct net *net)
 	fn->enabled = 1;
 	fn->min_us = 200;
 	fn->jitter_pct = 50;
-	fn->backoff = &fine_rto_gentle;
 	fn->delack_us = 150;
 	spin_lock_init(&fn->lock);
 

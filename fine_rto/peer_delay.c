@@ -65,12 +65,17 @@ u32 fine_rto_peer_delay_us(const struct fine_rto *st)
 	return delay_us + delay_us / 2;
 }
 
-/* Without SACK, did our one retransmission draw this ACK by being a duplicate?
- * A peer that delays would have delayed the ACK of new data too.
+/* Without D-SACK, did our one retransmission draw this ACK as a duplicate? A
+ * peer that delays would have delayed the ACK of new data too. One that has
+ * SACK nearly always has D-SACK, so there the first time counts as a loss.
  */
 bool fine_rto_peer_was_prodded(const struct fine_rto *st)
 {
-	return tcp_is_reno(tcp_sk(st->sk)) && st->mode != FINE_RTO_COLD &&
+	const struct tcp_sock *tp = tcp_sk(st->sk);
+	bool again = st->mode == FINE_RTO_LOSSY || st->delay_us;
+
+	return (tcp_is_reno(tp) || again) && !tp->dsack_dups &&
+	       st->mode != FINE_RTO_COLD &&
 	       st->backoff == 1 && fine_rto_lone_segment(st) &&
 	       st->silence_us < FINE_RTO_STOCK_DELAY_US &&
 	       fine_rto_at_once(st, fine_rto_since_fired_us(st));
@@ -82,9 +87,11 @@ bool fine_rto_peer_was_prodded(const struct fine_rto *st)
 void fine_rto_peer_prodded(struct fine_rto *st)
 {
 	fine_rto_count(st->net, FINE_RTO_PEER_DELAYS, 1);
-	st->delay_guessed = tcp_is_sack(tcp_sk(st->sk));
+	st->delay_guessed = tcp_sk(st->sk)->dsack_dups;
 	st->delay_us = max(st->delay_us, st->silence_us);
 	st->delay_age = 0;
+	if (!st->delay_guessed)
+		fine_rto_on_late_ack(st);
 }
 
 static void fine_rto_set_peer_delay(struct fine_rto *st, u32 delay_us)

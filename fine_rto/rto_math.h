@@ -11,10 +11,9 @@
  *
  *	RTO  = 9/8 rtt					after a loss
  *	RTO  = max(9/8 rtt, min(12 rtt, 1 ms))		before one
- *	RTO  = max(3 rtt, min(24 rtt, 2 ms))		before any ACK
- *	wait = max(RTO, silence / 16)			while packets are lost
- *	wait = max(RTO, silence), from the fourth try	if not, but
- *	wait <= max(4 RTO, 4 ms, silence / 4)		while routes converge
+ *	wait = max(RTO, silence / (n + 1))		from the fourth try
+ *
+ * where n is the most tries that a loss has lately taken, up to 9.
  *
  * In both, min_us is the RTO's floor and jitter lengthens the wait.
  */
@@ -26,7 +25,7 @@
 #include <linux/types.h>
 
 /* Samples and waits saturate here, at 134 s: beyond the kernel's longest RTO,
- * and low enough that 24 times as much fits in 32 bits.
+ * and low enough that 16 times as much fits in 32 bits.
  */
 #define RTO_MAX_US		0x8000000U
 
@@ -48,32 +47,21 @@
  */
 #define RTO_MARGIN_DIV		8
 
-/* Until a loss shows the queue's depth, the guess is a dozen round trips. For a
- * first flight it is twice that, and at least the three of RFC 6298. The limits
- * keep it level with the kernel's timer at its best: two ticks at HZ=1000.
+/* Until a loss shows the queue's depth, the guess is a dozen round trips. The
+ * limit keeps it ahead of the kernel's timer at its best, at HZ=1000.
  */
 #define RTO_GUESS_RTTS		12
 #define RTO_GUESS_US		1000U
-#define RTO_COLD_LEAST_RTTS	3
 
 /* This many tries need no evidence of congestion to come an RTO apart. */
 #define RTO_FREE_TRIES		3
 
-/* With evidence, this many come after a small part of the silence so far. The
+/* With evidence, up to this many come after a part of the silence so far. The
  * last flow ends an incast, and doubling would leave it asleep by an idle link.
  * The limit keeps a dead path under 50 packets.
  */
-#define RTO_CLOSE_TRIES		32
-#define RTO_CLOSE_DIV		16
-
-/* Routing takes up to this long to avoid a link that has failed. Doubling could
- * sleep for as long again, so meanwhile a wait is at most this part of the
- * silence, or as many RTOs of a path without loss. Close tries leave few of
- * the 50 packets for that.
- */
-#define RTO_REROUTE_US		50000U
-#define RTO_REROUTE_DIV		4
-#define RTO_REROUTE_TRIES	(RTO_CLOSE_TRIES + 4)
+#define RTO_CLOSE_TRIES		32U
+#define RTO_CLOSE_DIV		10U
 
 /* One stall can delay two flights in a row. So an RTT becomes the peak only
  * when a flight before those has shown as much.
@@ -185,33 +173,22 @@ static inline u32 rto_lossy_us(u32 rtt_us)
 	return rtt_us + rtt_us / RTO_MARGIN_DIV;
 }
 
-static inline u32 rto_guess_us(u32 rtt_us)
-{
-	return min(RTO_GUESS_RTTS * rtt_us, RTO_GUESS_US);
-}
-
 static inline u32 rto_lossless_us(u32 rtt_us)
 {
-	return max(rto_lossy_us(rtt_us), rto_guess_us(rtt_us));
+	return max(rto_lossy_us(rtt_us),
+		   min(RTO_GUESS_RTTS * rtt_us, RTO_GUESS_US));
 }
 
-static inline u32 rto_cold_us(u32 rtt_us)
-{
-	return max(RTO_COLD_LEAST_RTTS * rtt_us, 2 * rto_guess_us(rtt_us));
-}
-
-/* The wait after @tries that have together taken @silence_us. */
-static inline u32 rto_retry_us(u32 rto_us, u32 silence_us, u32 tries,
-			       bool losing)
+/* The wait after @tries that have together taken @silence_us, if the repair of
+ * a loss has lately taken up to @usual tries.
+ */
+static inline u32 rto_retry_us(u32 rto_us, u32 silence_us, u32 tries, u32 usual)
 {
 	if (tries < RTO_FREE_TRIES)
 		return rto_us;
-	if (losing && tries < RTO_CLOSE_TRIES)
-		return max(rto_us, silence_us / RTO_CLOSE_DIV);
-	if (silence_us < RTO_REROUTE_US && tries < RTO_REROUTE_TRIES)
-		silence_us = clamp(RTO_REROUTE_DIV * max(rto_us, RTO_GUESS_US),
-				   silence_us / RTO_REROUTE_DIV, silence_us);
-	return max(rto_us, silence_us);
+	if (tries >= RTO_CLOSE_TRIES)
+		return max(rto_us, silence_us);
+	return max(rto_us, silence_us / min(usual + 1, RTO_CLOSE_DIV));
 }
 
 /* Lengthen @wait_us by up to @pct percent, as @rand goes from 0 to 65535. */

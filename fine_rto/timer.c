@@ -52,18 +52,6 @@ static bool fine_rto_in_host(const struct sock *sk, const struct sk_buff *head)
 	       sk_wmem_alloc_get(sk) >= SKB_TRUESIZE(0);
 }
 
-/* How long a SACKed packet may be ahead of an earlier one before that is lost:
- * RACK's window, which the kernel rounds up to ticks. A path that is known to
- * reorder gets a whole timeout.
- */
-u32 fine_rto_reorder_us(const struct fine_rto *st)
-{
-	const struct tcp_sock *tp = tcp_sk(st->sk);
-	u32 window_us = tp->reord_seen ? st->watch_us : tcp_min_rtt(tp) / 4 + 1;
-
-	return clamp(window_us, READ_ONCE(st->net->min_us), RTO_MAX_US);
-}
-
 /* A stall ends in the kernel's timeout when it would have without us. That is
  * one RTO in, or two for a lone segment, whose tail probe takes the first.
  */
@@ -83,15 +71,14 @@ static void fine_rto_keep_kernel_due(const struct fine_rto *st)
 {
 	long left = st->kernel_due - jiffies;
 
-	if (left < (long)inet_csk(st->sk)->icsk_rto)
-		tcp_priv_set_rto(st->sk, max(left, 0L));
+	tcp_priv_set_rto(st->sk, max(left, 0L));
 }
 
 static void fine_rto_retry(struct fine_rto *st, const struct sk_buff *head,
 			   u64 now_ns, u32 wait_us)
 {
 	u64 overdue_ns = now_ns - fine_rto_ns(fine_rto_longest_us(st));
-	bool probe = fine_rto_policy(st)->probes(st);
+	bool probe = fine_rto_probes(st);
 	struct tcp_sock *tp = tcp_sk(st->sk);
 	u32 total_retrans = tp->total_retrans;
 
@@ -133,30 +120,12 @@ static void fine_rto_time_out(struct fine_rto *st, const struct sk_buff *head,
 		fine_rto_count(st->net, FINE_RTO_WITHHELD_RETRIES, 1);
 		/* Look again ever more slowly, but use up none of the tries. */
 		st->backoff += st->backoff < RTO_FREE_TRIES ||
-			       fine_rto_policy(st)->keeps_backoff;
+			       fine_rto_classic(st);
 	}
 
 	st->restart_ns = now_ns;
 	st->silence_us = min(st->silence_us + wait_us, RTO_MAX_US);
 	st->rand = get_random_u32();
-}
-
-/* Returns when RACK's reordering window ends, having ended it if that is now.
- */
-static u64 fine_rto_check_reorder(struct fine_rto *st, u64 now_ns)
-{
-	const struct tcp_sock *tp = tcp_sk(st->sk);
-	u64 due_ns;
-
-	if (inet_csk(st->sk)->icsk_pending != ICSK_TIME_REO_TIMEOUT)
-		return FINE_RTO_NEVER;
-	due_ns = (tp->rack.mstamp + tp->rack.rtt_us) * NSEC_PER_USEC +
-		 fine_rto_ns(fine_rto_reorder_us(st));
-	if (due_ns <= now_ns) {
-		fine_rto_count(st->net, FINE_RTO_REORDER_EXPIRIES, 1);
-		tcp_priv_run_timer(st->sk, ICSK_TIME_REO_TIMEOUT);
-	}
-	return due_ns;
 }
 
 /* Returns when to look again. */
@@ -165,27 +134,22 @@ static u64 fine_rto_check_retransmit(struct fine_rto *st, u64 now_ns)
 	const struct inet_connection_sock *icsk = inet_csk(st->sk);
 	const struct sk_buff *head = fine_rto_awaited(st);
 	const struct tcp_sock *tp = tcp_sk(st->sk);
-	u64 due_ns, reorder_ns;
 	u32 wait_us;
+	u64 due_ns;
 
 	if (!head)
 		return FINE_RTO_NEVER;
-	reorder_ns = fine_rto_check_reorder(st, now_ns);
-	if (reorder_ns <= now_ns)
-		return now_ns;
-
 	wait_us = fine_rto_wait_us(st);
 	if (wait_us >= min(jiffies_to_usecs(icsk->icsk_rto), RTO_MAX_US))
-		return reorder_ns;
-	if (fine_rto_policy(st)->bars_probes &&
-	    icsk->icsk_pending == ICSK_TIME_LOSS_PROBE)
+		return FINE_RTO_NEVER;
+	if (fine_rto_classic(st) && icsk->icsk_pending == ICSK_TIME_LOSS_PROBE)
 		tcp_priv_set_rto(st->sk, icsk->icsk_rto);
 
-	due_ns = fine_rto_policy(st)->due_ns(st, head->skb_mstamp_ns, wait_us);
+	due_ns = fine_rto_due_ns(st, head->skb_mstamp_ns, wait_us);
 	/* Pacing would hold back what we sent. */
 	due_ns = max(due_ns, tp->tcp_wstamp_ns);
 	if (due_ns > now_ns)
-		return min(due_ns, reorder_ns);
+		return due_ns;
 
 	/* A packet that has not left this host is not lost. Poll ever more
 	 * slowly: a device that has stalled holds up every socket at once.
@@ -208,30 +172,6 @@ static u64 fine_rto_check_retransmit(struct fine_rto *st, u64 now_ns)
 	return now_ns;
 }
 
-/* Is the peer's window open, but too small for the data that waits? */
-bool fine_rto_window_too_small(const struct sock *sk)
-{
-	const struct tcp_sock *tp = tcp_sk(sk);
-
-	return !tp->packets_out && tp->snd_wnd &&
-	       tp->snd_wnd < min(tp->write_seq - tp->snd_nxt, tp->mss_cache);
-}
-
-/* The kernel would fill such a window after 200 ms. A receiver that hands out
- * credit takes that short segment for a request. For a closed socket the
- * handler may decide on a reset, and a failed probe counts against a limit.
- */
-static void fine_rto_check_window(struct fine_rto *st)
-{
-	const struct inet_connection_sock *icsk = inet_csk(st->sk);
-
-	if (icsk->icsk_pending != ICSK_TIME_PROBE0 || icsk->icsk_probes_out ||
-	    !fine_rto_window_too_small(st->sk) || sock_flag(st->sk, SOCK_DEAD))
-		return;
-	fine_rto_count(st->net, FINE_RTO_WINDOW_PROBES, 1);
-	tcp_priv_run_timer(st->sk, ICSK_TIME_PROBE0);
-}
-
 static bool fine_rto_in_charge(const struct fine_rto *st)
 {
 	const struct tcp_sock *tp = tcp_sk(st->sk);
@@ -248,8 +188,6 @@ static u64 fine_rto_run_due(struct fine_rto *st, u64 now_ns)
 {
 	u64 next_ns;
 
-	if (fine_rto_in_charge(st))
-		fine_rto_check_window(st);
 	while (fine_rto_in_charge(st)) {
 		next_ns = fine_rto_check_retransmit(st, now_ns);
 		if (next_ns > now_ns)

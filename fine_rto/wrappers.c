@@ -114,6 +114,12 @@ static int fine_rto_wrap(struct fine_rto_wrapper *wrapper)
 	return err;
 }
 
+const struct tcp_congestion_ops *fine_rto_stock_ops(void)
+{
+	return fine_rto_wrappers[1].stock ?: fine_rto_wrappers[0].stock;
+}
+EXPORT_SYMBOL_GPL(fine_rto_stock_ops);
+
 /* A kernel built without cubic still gets everything else. */
 void fine_rto_wrappers_register(void)
 {

@@ -27,6 +27,9 @@ void fine_rto_data_received(struct sock *sk, bool ce);
 /* Waits for fine_rto's own set-up, which may outlast its module_init(). */
 int fine_rto_wait_ready(void);
 
+/* The kernel's cubic, or Reno if it has none. Its state fits before ours. */
+const struct tcp_congestion_ops *fine_rto_stock_ops(void);
+
 /* Whether a loss on this socket is repaired by the fine timer. */
 bool fine_rto_active(const struct sock *sk);
 

@@ -54,6 +54,8 @@ def goodput(path, sender_stack, receiver_stack, stall_acks):
         sender, receiver = fabric.hosts
         STACKS[sender_stack].apply(fabric, [sender])
         STACKS[receiver_stack].apply(fabric, [receiver])
+        for host in fabric.hosts:  # These ports mark for DCTCP, however far they are.
+            host.ns.sysctl({"net.dctcp_ext.max_rtt_us": 100_000})
         with Traffic([sender]) as traffic:
             run = traffic.long([(sender, receiver)], duration_us=path.seconds * 1e6)
             run.start()

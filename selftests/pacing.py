@@ -76,6 +76,44 @@ def test_short_path__is_not_paced():
         ktap.eq(bursts(flow, SHORT_US)[0], [16], "bursts")
 
 
+def batched_flow(peer, late_us):
+    """A flow whose last ACK of each flight has been late."""
+    peer.sysctl({"net.fine_rto.min_us": 5000})
+    flow = peer.connect(rtt_us=SHORT_US)
+    for _ in range(4):
+        flow.write(3 * MSS)
+        first, second, third = flow.collect(SHORT_US)[-3:]
+        flow.ack(first.end)
+        flow.ack(second.end)
+        flow.collect(late_us)
+        flow.ack(third.end)
+    return flow
+
+
+@ktap.variants(batched=(300, True), even=(0, False))
+def test_batched_acks__are_paced_over_their_period(case):
+    late_us, paced = case
+    with bundling_peer() as peer:
+        flow = batched_flow(peer, late_us)
+        sizes, _ = bursts(flow, 400)
+        ktap.eq(len(sizes) > 3, paced, f"pacing, with bursts of {sizes}")
+        flow.warm_up(rounds=8, rtt_us=SHORT_US)
+        ktap.eq(bursts(flow, SHORT_US)[0], [16], "bursts, once ACKs are even")
+
+
+@ktap.variants(batch=(400, True), queue=(1500, False))
+def test_batched_acks__excuse_no_longer_queue_than_a_cards_delay(case):
+    """Slow start still waits behind a queue in the sender's own host."""
+    rtt_us, grows = case
+    with bundling_peer() as peer:
+        flow = batched_flow(peer, 400)
+        before = flow.info().cwnd
+        flow.write(500 * MSS)
+        for _ in range(2):
+            flow.round_trip(rtt_us)
+        ktap.eq(flow.info().cwnd > before + 4, grows, f"growth from {before}")
+
+
 def test_pacing__ends_when_the_loss_is_forgotten():
     with bundling_peer() as peer:
         flow = peer.connect(rtt_us=LONG_US)

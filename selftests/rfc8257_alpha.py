@@ -20,9 +20,9 @@ def settings(**dctcp_ext):
 
 
 class Model:
-    """The estimator as the RFC words it, in floating point."""
+    """The estimator in floating point. A window ends as in the kernel's DCTCP."""
 
-    def __init__(self, shift_g=4, alpha=1.0):
+    def __init__(self, shift_g, alpha):
         self.gain = 2.0**-shift_g
         self.alpha = alpha
         self.snd_una = self.window_end = self.acked = self.marked = 0
@@ -31,7 +31,7 @@ class Model:
         self.acked += upto - self.snd_una
         self.marked += (upto - self.snd_una) * ece
         self.snd_una = upto
-        if upto > self.window_end:
+        if upto >= self.window_end:
             self.alpha += self.gain * (self.marked / self.acked - self.alpha)
             self.window_end, self.acked, self.marked = snd_nxt, 0, 0
 
@@ -58,7 +58,9 @@ def window(flow, size=MSS, ece=False):
 def test_alpha__starts_at_one_and_decays_by_a_sixteenth(family):
     with Peer(family, PLAIN) as peer:
         for flow in peer.connect(), peer.accept():
-            for count in range(30):
+            # The handshake ends with an ACK, which is the first clean window.
+            first = flow.alpha() < ONE
+            for count in range(first, 30):
                 near(flow, (15 / 16) ** count, f"alpha after {count} clean windows")
                 window(flow)
 
@@ -74,8 +76,7 @@ def test_alpha__counts_bytes_not_segments(family):
             flow.ack(marked.end, ece=True)
             flow.ack(clean.end)
             flow.ack(last.end)
-            window(flow, 40)
-            near(flow, marked_size / 1000 / 2)
+            near(flow, marked_size / 960 / 2)
 
 
 @both_families
@@ -91,13 +92,33 @@ def test_alpha__ignores_sack_blocks(family):
 
 
 @both_families
-def test_alpha__moves_only_when_an_ack_passes_the_window_end(family):
+def test_alpha__moves_only_when_an_ack_reaches_the_window_end(family):
     with Peer(family, settings(shift_g=1)) as peer:
         flow = peer.connect()
-        for expected in 1 / 2, 1 / 4, 1 / 8:
-            for segment in send(flow, *[MSS] * 5):
+        for _ in range(3):
+            alpha = flow.alpha() / ONE
+            *segments, last = send(flow, *[MSS] * 5)
+            for segment in segments:
                 flow.ack(segment.end)
-                near(flow, expected, f"alpha at byte {segment.end}")
+                near(flow, alpha / 2, f"alpha at byte {segment.end}")
+            flow.ack(last.end)
+            near(flow, alpha / 4, "alpha at the end of the window")
+
+
+@both_families
+def test_alpha__decays_as_in_the_kernels_dctcp(family):
+    """It does so for any ACK while nothing is in flight, such as a request's."""
+    ktap.need_modules("tcp_dctcp")
+    alphas = {}
+    with Peer(family, PLAIN) as peer:
+        for algorithm in "dctcp", "dctcp_ext":
+            flow = peer.connect(algorithm)
+            for _ in range(4):
+                flow.ack()
+                for segment in send(flow, MSS, MSS):
+                    flow.ack(segment.end)
+            alphas[algorithm] = flow.alpha()
+    ktap.between(alphas["dctcp_ext"], alphas["dctcp"] - 8, alphas["dctcp"] + 1, "alpha")
 
 
 @both_families
@@ -105,7 +126,8 @@ def test_alpha__moves_only_when_an_ack_passes_the_window_end(family):
 def test_alpha__follows_the_model_under_random_traffic(family, shift_g):
     rng = random.Random(shift_g)
     with Peer(family, settings(shift_g=shift_g)) as peer:
-        flow, model = peer.connect(), Model(shift_g)
+        flow = peer.connect()
+        model = Model(shift_g, flow.alpha() / ONE)
         for _ in range(200):
             flow.sock.send(bytes(rng.randint(1, 2 * MSS)), socket.MSG_EOR)
             flow.collect(RTT_US)
@@ -127,9 +149,11 @@ def test_alpha__registers_one_per_cent(family):
             # One segment: on Linux 5.10 a cut lets no more out at first.
             (segment,) = send(flow, 1000)
             flow.collect(RTT_US)
+            flow.ack(segment.end - 1000 + 1)
             flow.ack(segment.end - 10)
             flow.ack(segment.end, ece=True)
-        near(flow, 0.01)
+        # Each round is two windows: a clean one of a byte, and the rest.
+        near(flow, 0.01 * 16 / 31)
 
 
 @both_families
@@ -148,10 +172,11 @@ def test_alpha__never_exceeds_one(family):
             peer.ns.sysctl({"net.dctcp_ext.shift_g": shift_g})
             flow = peer.connect()
             for _ in range(2):
+                before = flow.alpha()
                 flow.write(min(flow.info().cwnd, 70) * MSS)
                 flow.collect(RTT_US)
                 flow.ack(ece=True)
-                ktap.eq(flow.alpha(), ONE, f"alpha with shift_g={shift_g}")
+                ktap.between(flow.alpha(), before, ONE, f"with shift_g={shift_g}")
 
 
 @both_families
@@ -160,7 +185,7 @@ def test_alpha__shown_by_ss(family):
         flow = peer.connect()
         window(flow)
         shown = peer.ns.run("ss", "-tin").stdout
-        ktap.true(re.search(r"\bdctcp_ext .*dctcp:\(.*alpha:768\b", shown), shown)
+        ktap.true(re.search(r"\bdctcp_ext .*dctcp:\(.*alpha:576\b", shown), shown)
 
 
 @both_families

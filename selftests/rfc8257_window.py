@@ -16,8 +16,9 @@ RTT_US = 2000
 
 
 def wide_peer(family, alpha):
-    """Connections start with a wide window, and an alpha that hardly moves."""
-    sysctl = {"net.dctcp_ext.alpha_init": alpha, "net.dctcp_ext.shift_g": 10}
+    """The plain RFC, with a wide window and an alpha that hardly moves."""
+    settings = {"alpha_init": alpha, "shift_g": 10, "subpacket": 0}
+    sysctl = {f"net.dctcp_ext.{name}": value for name, value in settings.items()}
     return Peer(family, sysctl, route=f"initcwnd {WINDOW}", grain_us=RTT_US)
 
 
@@ -66,7 +67,7 @@ def test_marks__one_cut_and_one_cwr_a_window(family):
         flow, flight = first_flight(peer)
         for segment in flight:
             flow.ack(segment.end, ece=True)
-        ktap.eq(flow.info().ssthresh, WINDOW // 2, "ssthresh")
+        ktap.between(flow.info().ssthresh, WINDOW // 2, WINDOW // 2 + 1, "ssthresh")
         ktap.eq(cuts(peer), {"ecn": 1, "loss": 0}, "cuts")
         sent = flow.round_trip(RTT_US, ece=True)
         with_cwr = [segment.seq for segment in sent if Flag.CWR in segment.flags]

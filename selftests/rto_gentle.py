@@ -59,46 +59,45 @@ def test_slow_handshake__is_forgotten_after_a_flight():
         ktap.le(flow.timer()["rto_us"], 5000, "RTO")
 
 
-@ktap.variants(too_small=(512, 512), closed=(0, None))
-def test_small_window__is_filled_at_once(case):
-    window, length = case
-    with Peer() as peer:
-        flow = peer.warm_flow()
-        flow.window = window >> 9
-        flow.warm_up(rounds=1)
-        flow.write(2 * MSS)
-        sent = [segment.length for segment in flow.collect(RTT_US) if segment.length]
-        ktap.eq(sent, [length] if length else [], "lengths sent")
-
-
-@ktap.variants(100, 300)
-def test_reordering_window__is_min_us(min_us):
+def test_hole__is_repaired_within_a_timeout():
+    """One SACK is too few for a fast retransmit, and RACK's timer counts ticks."""
     ktap.need_virtual_time()
-    with Peer(sysctl={"net.fine_rto.min_us": min_us}) as peer:
+    with Peer(sysctl=NO_JITTER) as peer:
         flow = peer.warm_flow()
         flow.write(2 * MSS)
         first, second = flow.collect(RTT_US)
         flow.ack(first.seq, sack=[(second.seq, second.end)])
-        again = flow.expect()
-        wait = again.time_us - flow.sent_at_us
-        ktap.between(wait, min_us - SLACK_US, min_us + SLACK_US, "wait")
-        ktap.eq((again.seq, flow.info().ca_state), (first.seq, sockinfo.CA_RECOVERY))
-        ktap.eq(flow.timer()["timeouts"], 0, "timeouts")
-
-
-def test_reordering_path__is_given_a_whole_timeout():
-    ktap.need_virtual_time()
-    with Peer(sysctl=NO_JITTER) as peer:
-        flow = peer.warm_flow()
-        for reordered in True, False:
-            flow.write(2 * MSS)
-            first, second = flow.collect(RTT_US)
-            flow.ack(first.seq, sack=[(second.seq, second.end)])
-            if reordered:
-                flow.ack(second.end)
         rto_us = flow.timer()["rto_us"]
-        wait = flow.expect().time_us - first.time_us
-        ktap.between(wait, rto_us - SLACK_US, rto_us + RTT_US + SLACK_US, "wait")
+        again = flow.expect()
+        ktap.between(again.time_us - first.time_us, RTT_US, rto_us + SLACK_US, "wait")
+        ktap.eq((again.seq, flow.info().ca_state), (first.seq, sockinfo.CA_RECOVERY))
+
+
+def lone_segment_acks(flow):
+    flow.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 0)
+    flow.send(MSS)
+    return sum(each.ack == flow.sent for each in flow.collect(5000))
+
+
+def test_delack__spares_a_lone_segment_in_mid_message():
+    """If the next is lost, a stock sender probes soon only while both are unacked."""
+    ktap.need_virtual_time()
+    with Peer() as peer:
+        flow = peer.connect("cubic_fine")
+        for _ in range(10):
+            flow.send(MSS)
+            flow.send(MSS)
+            flow.collect(500)
+            flow.sock.recv(2 * MSS)
+        flow.collect(100_000)
+        ktap.eq(lone_segment_acks(flow), 0, "ACKs within 5 ms")
+
+        # Only a sender with a fine timer resends it this soon.
+        flow.sent -= MSS
+        flow.send(MSS)
+        flow.collect(1000)
+        flow.sock.recv(MSS)
+        ktap.eq(lone_segment_acks(flow), 1, "ACKs after a duplicate")
 
 
 def test_delack__is_a_quarter_for_marked_data():

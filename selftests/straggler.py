@@ -1,13 +1,14 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
 # guests: uml sanitize arm64
-"""A short flow grows fast into an idle link, as the last of an incast must."""
+"""How the window grows: fast into an idle path, and slowly into a queue."""
 
 from dclib.testing import ktap
 from dclib.testing.peer import MSS, Peer
 
-EMPTY_US, QUEUED_US = 100, 400
+EMPTY_US, QUEUED_US = 200, 800
 BRIEF = "growth is fast only for 100 ms"
+PATIENT = {"net.fine_rto.min_us": 5000}
 
 
 def in_an_incast(peer, queued_us=QUEUED_US, rounds=4, segments=200):
@@ -27,15 +28,22 @@ def growth(flow, rtt_us):
     return flow.info().cwnd - before
 
 
-def test_drained_queue__doubles_the_window_until_the_message_ends():
+def idle_flow(peer, idle_us):
+    """A flow with a window of 80, which has just written after a rest."""
+    flow = peer.connect(rtt_us=EMPTY_US)
+    flow.write(70 * MSS)
+    for _ in range(3):
+        flow.round_trip(EMPTY_US)
+    flow.collect(idle_us)
+    flow.write(200 * MSS)
+    return flow
+
+
+def test_drained_queue__doubles_the_window():
     ktap.need_virtual_time(BRIEF)
     with Peer(grain_us=EMPTY_US / 2) as peer:
-        flow = in_an_incast(peer)
-        ktap.ge(growth(flow, EMPTY_US), 12, "growth")
-        most = 0
-        while flight := flow.round_trip(EMPTY_US):
-            most = max(most, len(flight))
-        ktap.between(flow.info().cwnd, 2, most / 3, "window for the next message")
+        ktap.ge(growth(in_an_incast(peer), EMPTY_US), 12, "growth")
+        ktap.eq(peer.ns.counters("dctcp_ext")["ramp_entries"], 1, "ramp_entries")
 
 
 def test_standing_queue__grows_as_reno():
@@ -67,34 +75,36 @@ def test_long_path__is_idle_only_with_almost_no_delay(case):
         ktap.eq(flow.window_mode(), mode)
 
 
-@ktap.variants(short=(EMPTY_US, "batched"), long=(2 * EMPTY_US, "steady"))
-def test_uneven_rtts__are_a_queue_on_a_long_path(case):
-    ktap.need_virtual_time("a path is long from 128 us")
-    path_us, mode = case
-    with Peer(sysctl={"net.fine_rto.min_us": 5000}) as peer:
-        flow = peer.connect(rtt_us=path_us)
-        flow.write(200 * MSS)
-        flow.round_trip(4 * path_us, ece=True)
-        for times in (2, 6) * 3:
-            flow.round_trip(times * path_us)
-        ktap.eq(flow.window_mode(), mode)
-
-
-@ktap.variants(batched=(300, "batched"), even=(0, "steady"))
-def test_batched_acks__are_covered_despite_marks(case):
-    """Every other flight has a mark, and the ACKs of the rest may come late."""
-    ktap.need_virtual_time(BRIEF)
-    late_us, mode = case
-    sysctl = {"net.dctcp_ext.alpha_init": 64, "net.fine_rto.min_us": 2000}
-    with Peer(sysctl=sysctl, grain_us=EMPTY_US / 2) as peer:
+@ktap.variants(empty=(EMPTY_US, 40, 40), queued=(QUEUED_US, 11, 12))
+def test_slow_start__waits_behind_a_queue(case):
+    rtt_us, least, most = case
+    with Peer(sysctl=PATIENT, grain_us=EMPTY_US / 2) as peer:
         flow = peer.connect(rtt_us=EMPTY_US)
-        flow.write(2000 * MSS)
-        for number in range(7):
-            flight = flow.collect(EMPTY_US + late_us * (number % 2))
-            for index, segment in enumerate(flight):
-                flow.ack(segment.end, ece=index == 0 and number % 2 == 0)
-        ktap.eq(flow.window_mode(), mode)
-        ktap.eq(flow.info().cwnd > 20, mode == "batched", f"growth: {flow.info()}")
+        flow.write(500 * MSS)
+        flights = [len(flow.round_trip(rtt_us)) for _ in range(3)]
+        ktap.between(flights[-1], least, most, f"the last of {flights}")
+        flights = [len(flow.round_trip(EMPTY_US)) for _ in range(2)]
+        ktap.eq(flights[1], 2 * flights[0], "flight, once the queue has gone")
+
+
+@ktap.variants(brief=(500, 80), one=(3000, 40), long=(50_000, 10))
+def test_idle_window__halves_in_a_dozen_round_trips(case):
+    idle_us, flight = case
+    ktap.need_virtual_time()
+    with Peer() as peer:
+        ktap.eq(len(idle_flow(peer, idle_us).collect()), flight, "first flight")
+
+
+def test_idle_window__is_kept_without_slow_start_after_idle():
+    with Peer(sysctl=PATIENT | {"net.ipv4.tcp_slow_start_after_idle": 0}) as peer:
+        ktap.eq(len(idle_flow(peer, 50_000).collect()), 80, "first flight")
+
+
+def test_idle_window__starts_slowly_again():
+    ktap.need_virtual_time()
+    with Peer() as peer:
+        flow = idle_flow(peer, 50_000)
+        ktap.eq([len(flow.round_trip(EMPTY_US)) for _ in range(3)], [10, 20, 40])
 
 
 def test_long_flow__grows_as_reno():
@@ -103,8 +113,9 @@ def test_long_flow__grows_as_reno():
         ktap.between(growth(flow, EMPTY_US), 1, 5, "growth")
 
 
-def test_wide_area_flow__grows_as_reno():
-    with Peer(grain_us=None) as peer:
+def test_old_message__grows_as_reno():
+    far = {"net.dctcp_ext.max_rtt_us": 100_000, "net.fine_rto.min_us": 100_000}
+    with Peer(sysctl=far, grain_us=None) as peer:
         flow = peer.connect(rtt_us=30_000)
         flow.write(200 * MSS)
         for _ in range(4):

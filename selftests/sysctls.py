@@ -21,6 +21,7 @@ RANGES = {
     "net.dctcp_ext.shift_g": (1, 10),
     "net.dctcp_ext.alpha_init": (0, 1024),
     "net.dctcp_ext.subpacket": (0, 1),
+    "net.dctcp_ext.max_rtt_us": (100, 10_000_000),
 }
 BACKOFF = "net.fine_rto.backoff"
 NEVER_VALID = -1, 2**32, 2**32 + 1, 2**32 + 200, 2**64, "fast", "1.5", "200us"
@@ -75,6 +76,7 @@ def test_sysctl__defaults():
         "net.dctcp_ext.shift_g": "4",
         "net.dctcp_ext.alpha_init": "1024",
         "net.dctcp_ext.subpacket": "1",
+        "net.dctcp_ext.max_rtt_us": "10000",
     }
     with namespace() as ns:
         ktap.eq({name: ns.read_sysctl(name) for name in expected}, expected)

@@ -6,7 +6,7 @@
  * share in alpha, and cuts its window by alpha / 2 when it hears of a mark
  * (dctcp_math.h). The answer to loss is Reno's, and window.c says where growth
  * and the least window differ. A connection without ECN becomes dctcp_ext_reno,
- * which is Reno with the fine timer.
+ * which is Reno with the fine timer. One on a wide-area path runs wide.c.
  */
 #include <linux/inet_diag.h>
 #include <linux/module.h>
@@ -28,8 +28,8 @@ static u32 dctcp_ext_user_alpha(u32 alpha)
 	return DIV_ROUND_CLOSEST(alpha, BIT(DCTCP_ALPHA_USER_SHIFT));
 }
 
-/* Returns false if the handshake is not over, or did not agree on ECN. */
-static bool dctcp_ext_start(struct sock *sk)
+/* Choose what the connection runs. Returns whether that is DCTCP. */
+bool dctcp_ext_start(struct sock *sk)
 {
 	struct dctcp_ext *ca = inet_csk_ca(sk);
 	const struct tcp_sock *tp = tcp_sk(sk);
@@ -37,6 +37,10 @@ static bool dctcp_ext_start(struct sock *sk)
 	if (BIT(sk->sk_state) & (TCPF_CLOSE | TCPF_LISTEN | TCPF_SYN_SENT))
 		return false;
 
+	if (dctcp_wide_path(sk)) {
+		dctcp_wide_start(sk);
+		return false;
+	}
 	if (!tcp_ecn_mode_any(tp)) {
 		tcp_priv_swap_ops(sk, &dctcp_ext_reno_ops);
 		INET_ECN_dontxmit(sk);
@@ -44,6 +48,8 @@ static bool dctcp_ext_start(struct sock *sk)
 		return false;
 	}
 
+	tcp_priv_swap_ops(sk, &dctcp_ext_ops);
+	INET_ECN_xmit(sk);
 	*ca = (struct dctcp_ext) {
 		.started = DCTCP_EXT_STARTED,
 		.alpha = dctcp_ext_settings(sk).alpha_init <<
@@ -53,8 +59,12 @@ static bool dctcp_ext_start(struct sock *sk)
 		.delivered_ce = tp->delivered_ce,
 		.rcv_nxt = tp->rcv_nxt,
 		.least_rtt_us = U32_MAX,
-		.even_windows = U8_MAX,
+		.floor = DCTCP_FLOOR_MAX,
+		.mode = U8_MAX,
 		.idle = true,
+		.message_at_us = tp->tcp_mstamp,
+		.timeouts = fine_rto_timeouts(sk),
+		.dsack_dups = tp->dsack_dups,
 		.total_retrans = tp->total_retrans,
 		.path_rtt_us = tcp_min_rtt(tp),
 	};
@@ -96,12 +106,16 @@ static void dctcp_ext_flush_bytes(struct sock *sk)
 	ca->bytes_marked = 0;
 }
 
+static void dctcp_ext_stop(struct sock *sk)
+{
+	dctcp_ext_flush_bytes(sk);
+	dctcp_pacing_stop(sk);
+}
+
 static void dctcp_ext_release(struct sock *sk)
 {
-	if (dctcp_ext_started(sk)) {
-		dctcp_ext_flush_bytes(sk);
-		dctcp_pacing_stop(sk);
-	}
+	if (dctcp_ext_started(sk))
+		dctcp_ext_stop(sk);
 	fine_rto_release(sk);
 }
 
@@ -172,15 +186,16 @@ static void dctcp_ext_end_window(struct sock *sk)
 	trace_dctcp_ext_alpha(sk, dctcp_ext_user_alpha(ca->alpha),
 			      ca->bytes_acked, ca->bytes_marked);
 	if (ca->bytes_marked && ca->bytes_marked == ca->bytes_acked &&
-	    dctcp_queue_was_empty(sk))
+	    dctcp_queue_empty(dctcp_path_us(sk), ca->least_rtt_us,
+			      ca->most_rtt_us))
 		dctcp_ext_count(sk, DCTCP_EXT_QUEUELESS_MARKS, 1);
 	dctcp_ext_balance(sk);
 	dctcp_window_ended(sk);
+	dctcp_pacing_window_ended(sk);
 	dctcp_ext_flush_bytes(sk);
 	ca->window_end = tp->snd_nxt;
 	ca->least_rtt_us = U32_MAX;
 	ca->most_rtt_us = 0;
-	ca->shallow -= !!ca->shallow;
 }
 
 /* How many of the @acked bytes were marked; also sets ->ece. */
@@ -188,7 +203,7 @@ static u32 dctcp_ext_read_echo(struct sock *sk, u32 flags, u32 acked)
 {
 	struct dctcp_ext *ca = inet_csk_ca(sk);
 	const struct tcp_sock *tp = tcp_sk(sk);
-	u32 marks = tp->delivered_ce - ca->delivered_ce;
+	u16 marks = tp->delivered_ce - ca->delivered_ce;
 
 	/* Accurate ECN counts marked packets, rather than flagging an ACK. */
 	if (tcp_ecn_mode_accecn(tp)) {
@@ -205,9 +220,9 @@ static void dctcp_ext_marked(struct sock *sk)
 	struct dctcp_ext *ca = inet_csk_ca(sk);
 
 	ca->ever_marked = true;
-	if (dctcp_queue_is_empty(sk))
+	if (dctcp_queue_empty(dctcp_path_us(sk), ca->rtt_us, ca->rtt_us))
 		ca->shallow = DCTCP_SHALLOW_WINDOWS;
-	dctcp_window_marked(sk);
+	dctcp_window_congested(sk);
 }
 
 /* RACK times even resent data, for which @sample has only whole milliseconds.
@@ -248,10 +263,15 @@ static void dctcp_ext_in_ack_event(struct sock *sk, u32 flags)
 	ca->bytes_marked += dctcp_ext_read_echo(sk, flags, acked);
 	if (ca->ece)
 		dctcp_ext_marked(sk);
-	if (after(tp->snd_una, ca->window_end))
-		dctcp_ext_end_window(sk);
 	if (acked)
 		dctcp_window_acked(sk);
+	if (before(tp->snd_una, ca->window_end))
+		return;
+	dctcp_ext_end_window(sk);
+	if (unlikely(dctcp_wide_path(sk))) {
+		dctcp_ext_stop(sk);
+		dctcp_wide_start(sk);
+	}
 }
 
 static u32 dctcp_ext_min_tso_segs(struct sock *sk)
@@ -311,7 +331,7 @@ static void dctcp_ext_set_state(struct sock *sk, u8 state)
 	if (old_state == TCP_CA_CWR || state == TCP_CA_Recovery)
 		tcp_priv_limit_ssthresh(sk, max(tp->prior_cwnd / 2, 2U));
 
-	dctcp_window_lost(sk);
+	dctcp_window_congested(sk);
 	ca->shallow = DCTCP_SHALLOW_WINDOWS;
 	dctcp_ext_count(sk, DCTCP_EXT_LOSS_CUTS, 1);
 	if (!ca->ever_marked)
@@ -384,6 +404,7 @@ static int dctcp_ext_register(void)
 	      register_pernet_subsys(&dctcp_ext_net_ops);
 	if (err)
 		return err;
+	dctcp_wide_setup(&dctcp_ext_reno_ops);
 	err = tcp_register_congestion_control(&dctcp_ext_ops);
 	if (err)
 		unregister_pernet_subsys(&dctcp_ext_net_ops);

@@ -5,17 +5,13 @@
  *	each window:	alpha = (1 - g) alpha + g marked / acked
  *	on congestion:	cwnd  = cwnd (1 - alpha / 2)
  *
- * and, for the gap between packets at a window below one, on each ACK:
+ * The floor w is the least window, from two packets down. On each ACK:
  *
- *	after n timeouts:	gap += gap / 8 + 2 n rtt
- *	marked:			gap += gap / 64 + rtt / 16
- *	unmarked:		gap -= (gap + rtt) / 16,
- *				or a quarter if the queue is empty
- *
- * Beside flows that do not yield, marks are ignored:
- *
- *	after a timeout:	gap += rtt, up to 2 rtt
- *	otherwise:		gap -= (gap + rtt) / 16
+ *	for each loss:			w -= w / 6
+ *	for each D-SACK:		w += w / 5
+ *	unmarked:			w += a / w + w / 16, or from 1 up, w = 2
+ *	marked, the port half empty:	w += a / w + w / 64
+ *	otherwise:			w += a / w
  */
 #ifndef DCTCP_EXT_MATH_H
 #define DCTCP_EXT_MATH_H
@@ -32,25 +28,20 @@
 #define DCTCP_ALPHA_USER_SHIFT	(DCTCP_ALPHA_SHIFT - 10)
 #define DCTCP_ALPHA_USER_ONE	(DCTCP_ALPHA_ONE >> DCTCP_ALPHA_USER_SHIFT)
 
-/* Well under the kernel's RTO, which must not expire in a gap. */
-#define DCTCP_GAP_MAX_US	100000U
+/* Windows in fixed point. */
+#define DCTCP_PACKET		0x100000U
+#define DCTCP_FLOOR_MAX		(2 * DCTCP_PACKET)
 
-/* Flows hear their marks a whole gap late, and that can be many times the
- * buffer. So the steps are small, or the queue would swing from empty to full.
- * They balance where four packets in five are marked: with fewer, DCTCP gives a
- * flow that does not pause several packets, and a few such take the port.
+/* Well under the kernel's RTO, which must not expire in a pause. */
+#define DCTCP_PAUSE_MAX_US	100000U
+
+/* The steps above. The term a / w favours the least floor, so that flows
+ * converge. It adds the same in a given time, however rare their ACKs are.
  */
-#define DCTCP_GAP_UP_DIV	64
-#define DCTCP_GAP_STEP_DIV	16
-#define DCTCP_GAP_EMPTY_DIV	4
-
-/* A timeout shows a full port, and several in a row how far too full it is. */
-#define DCTCP_GAP_LOSS_DIV	8
-#define DCTCP_GAP_LOSS_RTTS	2
-#define DCTCP_GAP_MOST_LOSSES	8
-
-/* A third of a packet a round trip is about what tuned DCTCP keeps in loss. */
-#define DCTCP_CONTESTED_RTTS	2
+#define DCTCP_LOSS_DIV		6
+#define DCTCP_UNMARKED_DIV	16
+#define DCTCP_ROOM_DIV		64
+#define DCTCP_CREEP		(60 * DCTCP_PACKET)
 
 /* A delay of less than this part of the RTT could as well be jitter. */
 #define DCTCP_EMPTY_DIV		3
@@ -87,39 +78,54 @@ static inline bool dctcp_queue_empty(u32 path_us, u32 least_us, u32 most_us)
 	return least_us <= (u64)path_us + most_us / DCTCP_EMPTY_DIV;
 }
 
-static inline u32 dctcp_longer_gap(u32 gap_us, u32 rtt_us, u8 timeouts)
+static inline u32 dctcp_lower_floor(u32 floor, u8 losses)
 {
-	u64 step_us = gap_us / DCTCP_GAP_UP_DIV + rtt_us / DCTCP_GAP_STEP_DIV;
-
-	if (timeouts)
-		step_us = gap_us / DCTCP_GAP_LOSS_DIV +
-			  (u64)rtt_us * DCTCP_GAP_LOSS_RTTS *
-			  min_t(u8, timeouts, DCTCP_GAP_MOST_LOSSES);
-	return min_t(u64, gap_us + (step_us ?: 1), DCTCP_GAP_MAX_US);
+	while (losses--)
+		floor -= floor / DCTCP_LOSS_DIV;
+	return floor;
 }
 
-static inline u32 dctcp_shorter_gap(u32 gap_us, u32 rtt_us, bool empty)
+static inline u32 dctcp_restore_floor(u32 floor, u8 losses)
 {
-	u32 div = empty ? DCTCP_GAP_EMPTY_DIV : DCTCP_GAP_STEP_DIV;
-
-	gap_us = min(gap_us, DCTCP_GAP_MAX_US);
-	return gap_us - min(gap_us, gap_us / div + rtt_us / div + 1);
+	while (losses-- && floor < DCTCP_FLOOR_MAX)
+		floor += floor / (DCTCP_LOSS_DIV - 1);
+	return min(floor, DCTCP_FLOOR_MAX);
 }
 
-static inline u32 dctcp_contested_gap(u32 gap_us, u32 rtt_us, u8 timeouts)
+static inline u32 dctcp_raise_floor(u32 floor, bool marked, bool room)
 {
-	u64 most_us = min_t(u64, (u64)DCTCP_CONTESTED_RTTS * rtt_us,
-			    DCTCP_GAP_MAX_US);
+	u32 step = DCTCP_CREEP / max(floor, 1U);
 
-	if (timeouts && gap_us < most_us)
-		return min_t(u64, (u64)gap_us + rtt_us, most_us);
-	return dctcp_shorter_gap(gap_us, rtt_us, false);
+	if (!marked)
+		step += floor / (floor < DCTCP_PACKET ? DCTCP_UNMARKED_DIV : 1);
+	else if (room)
+		step += floor / DCTCP_ROOM_DIV;
+	return min_t(u64, (u64)floor + step, DCTCP_FLOOR_MAX);
 }
 
-/* Up to a quarter either way as @rand varies, to keep flows out of step. */
-static inline u32 dctcp_varied_gap(u32 gap_us, u16 rand)
+/* The RTT of the full port, after a loss whose repair took @rtt_us. */
+static inline u32 dctcp_full_rtt(u32 full_us, u32 rtt_us)
 {
-	return gap_us - gap_us / 4 + ((u64)(gap_us / 2) * rand >> 16);
+	return max(rtt_us, full_us - full_us / 8);
+}
+
+/* The window that a pause of @pause_us after each round trip amounts to. */
+static inline u32 dctcp_floor_for(u32 pause_us, u32 rtt_us)
+{
+	return div64_u64((u64)rtt_us * DCTCP_PACKET,
+			 (u64)rtt_us + pause_us ?: 1);
+}
+
+/* The pause for a @floor of up to one packet. It varies by a quarter either way
+ * with @rand, to keep flows out of step.
+ */
+static inline u32 dctcp_pause_us(u32 floor, u32 rtt_us, u16 rand)
+{
+	u64 pause_us = (u64)rtt_us * (DCTCP_PACKET - floor);
+
+	pause_us = div_u64(pause_us, floor ?: 1);
+	pause_us = min_t(u64, pause_us, DCTCP_PAUSE_MAX_US);
+	return pause_us - pause_us / 4 + (pause_us / 2 * rand >> 16);
 }
 
 #endif

@@ -6,14 +6,12 @@
 #include "fine_rto.h"
 #include "tcp_private.h"
 
-/* How the window departs from RFC 8257. window.c has the diagram. */
+/* How the window departs from RFC 8257. */
 enum dctcp_mode {
 	DCTCP_STEADY,		/* it does not */
 	DCTCP_SMALL,		/* marks may cut it to one packet */
 	DCTCP_PAUSING,		/* it is one packet, with a pause after each */
-	DCTCP_CONTESTED,	/* the same, beside flows that do not pause */
-	DCTCP_RAMP,		/* it doubles, into an empty queue */
-	DCTCP_BATCHED,		/* it grows fast, to cover batches of ACKs */
+	DCTCP_RAMP,		/* it doubles, into an idle path */
 };
 
 enum dctcp_ext_counter {
@@ -27,12 +25,12 @@ enum dctcp_ext_counter {
 	DCTCP_EXT_SUBPACKET_ENTRIES,
 	DCTCP_EXT_QUEUELESS_MARKS,
 	DCTCP_EXT_SMALL_ENTRIES,
-	DCTCP_EXT_CONTESTED_ENTRIES,
 	DCTCP_EXT_RAMP_ENTRIES,
-	DCTCP_EXT_BATCHED_ENTRIES,
+	DCTCP_EXT_WIDE_AREA_ENTRIES,
 };
 
 struct dctcp_ext_settings {
+	u32 max_rtt_us;
 	u16 shift_g;
 	u16 alpha_init;
 	bool subpacket;
@@ -48,7 +46,6 @@ struct dctcp_ext {
 	u32 bytes_acked;	/* in this window */
 	u32 bytes_marked;	/* those whose ACK echoed a mark */
 	u32 snd_una;		/* tp->snd_una at the last ACK */
-	u32 delivered_ce;	/* tp->delivered_ce at the last ACK */
 	u32 rcv_nxt;		/* tp->rcv_nxt after the last data segment */
 	u32 rtt_us;		/* the latest RTT */
 	u32 least_rtt_us;	/* the least of this window, or all ones */
@@ -57,26 +54,25 @@ struct dctcp_ext {
 	struct tcp_plb_state plb;
 	u8 ece:1,		/* the last ACK echoed a mark */
 	   ever_marked:1,	/* some ACK did */
+	   idle:1,		/* between messages */
+	   congested:1,		/* this window met a mark or a loss */
+	   owns_pacing:1,	/* we switched it on */
 	   ce:1;		/* the last data segment was marked */
+	u16 delivered_ce;	/* low bits of tp's, at the last ACK */
 
 	/* window.c */
+	u32 floor;		/* the least window, in DCTCP_PACKETs */
+	u32 full_us;		/* the RTT when the port overflows */
+	u64 message_at_us;	/* when the message began, or if idle, ended */
 	u8 mode;		/* enum dctcp_mode */
-	u8 small_windows;	/* windows for which a timeout is remembered */
-	u8 even_windows;	/* in a row, whose RTTs were close together */
-	u32 gap_us;		/* pause after each ACK, or 0 */
-	u32 message_at_us;	/* when the current message was first ACKed */
-	u32 reno_cwnd;		/* what cwnd would be with no RAMP, or 0 */
 	u8 total_retrans;	/* low bits of tp's, at the last ACK */
+	u8 dsack_dups;		/* likewise */
 	u8 timeouts;		/* low bits of the fine timer's count, then */
-	u8 mark_run;		/* marked ACKs in a row, despite pauses */
-	u8 period;		/* of the wall clock, in which that run began */
-	u8 idle:1,		/* the last message has been acknowledged */
-	   overloaded:1,	/* this one has lost a packet while long */
-	   congested:1;		/* this window had a mark or a loss */
 
 	/* pacing.c */
+	u8 uneven;		/* a bit for each of the last eight windows */
+	u16 batch_us;		/* the RTT with batched ACKs, or 0 */
 	u8 shallow;		/* windows for which bursts are spread out */
-	u8 owns_pacing;		/* we turned the socket's pacing on */
 	u16 burst_segs;		/* what we set sk_gso_max_segs to, or 0 */
 	u16 device_segs;	/* what it was before */
 };
@@ -91,21 +87,8 @@ static inline u32 dctcp_path_us(const struct sock *sk)
 	return max(ca->path_rtt_us, tcp_min_rtt(tcp_sk(sk)));
 }
 
-static inline bool dctcp_queue_is_empty(const struct sock *sk)
-{
-	const struct dctcp_ext *ca = inet_csk_ca(sk);
-
-	return dctcp_queue_empty(dctcp_path_us(sk), ca->rtt_us, ca->rtt_us);
-}
-
-/* At any time in the window that is ending? */
-static inline bool dctcp_queue_was_empty(const struct sock *sk)
-{
-	const struct dctcp_ext *ca = inet_csk_ca(sk);
-
-	return dctcp_queue_empty(dctcp_path_us(sk), ca->least_rtt_us,
-				 ca->most_rtt_us);
-}
+/* dctcp.c */
+bool dctcp_ext_start(struct sock *sk);
 
 /* netns.c */
 extern struct pernet_operations dctcp_ext_net_ops;
@@ -117,16 +100,20 @@ void dctcp_ext_count(const struct sock *sk, enum dctcp_ext_counter counter,
 #define DCTCP_SHALLOW_WINDOWS	255
 
 bool dctcp_long_path(const struct sock *sk);
-bool dctcp_pacing_spreads(const struct sock *sk);
+void dctcp_pacing_window_ended(struct sock *sk);
 void dctcp_pacing_sending(struct sock *sk);
 void dctcp_pacing_pause(struct sock *sk, u32 pause_us);
 void dctcp_pacing_data_received(struct sock *sk);
 void dctcp_pacing_stop(struct sock *sk);
 
+/* wide.c */
+bool dctcp_wide_path(const struct sock *sk);
+void dctcp_wide_start(struct sock *sk);
+void dctcp_wide_setup(const struct tcp_congestion_ops *fallback);
+
 /* window.c */
 u32 dctcp_least_window(const struct sock *sk);
-void dctcp_window_marked(struct sock *sk);
-void dctcp_window_lost(struct sock *sk);
+void dctcp_window_congested(struct sock *sk);
 void dctcp_window_ended(struct sock *sk);
 void dctcp_window_acked(struct sock *sk);
 void dctcp_window_grow(struct sock *sk, u32 ack, u32 acked);

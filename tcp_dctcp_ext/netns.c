@@ -10,6 +10,7 @@ struct dctcp_ext_net {
 	unsigned int shift_g;
 	unsigned int alpha_init;
 	unsigned int subpacket;
+	unsigned int max_rtt_us;
 	struct pernet_files files;
 };
 
@@ -21,6 +22,8 @@ static const struct ctl_table dctcp_ext_sysctls[] = {
 	PERNET_SYSCTL_RANGE(struct dctcp_ext_net, alpha_init, 0,
 			    DCTCP_ALPHA_USER_ONE),
 	PERNET_SYSCTL_RANGE(struct dctcp_ext_net, subpacket, 0, 1),
+	PERNET_SYSCTL_RANGE(struct dctcp_ext_net, max_rtt_us, 100,
+			    10 * USEC_PER_SEC),
 };
 
 static const char * const dctcp_ext_counter_names[] = {
@@ -34,9 +37,8 @@ static const char * const dctcp_ext_counter_names[] = {
 	[DCTCP_EXT_SUBPACKET_ENTRIES] = "subpacket_entries",
 	[DCTCP_EXT_QUEUELESS_MARKS] = "queueless_marks",
 	[DCTCP_EXT_SMALL_ENTRIES] = "small_entries",
-	[DCTCP_EXT_CONTESTED_ENTRIES] = "contested_entries",
 	[DCTCP_EXT_RAMP_ENTRIES] = "ramp_entries",
-	[DCTCP_EXT_BATCHED_ENTRIES] = "batched_entries",
+	[DCTCP_EXT_WIDE_AREA_ENTRIES] = "wide_area_entries",
 };
 
 static const struct pernet_template dctcp_ext_template = {
@@ -52,6 +54,7 @@ static const struct dctcp_ext_net dctcp_ext_defaults = {
 	.shift_g = 4,
 	.alpha_init = DCTCP_ALPHA_USER_ONE,
 	.subpacket = 1,
+	.max_rtt_us = 10000,
 };
 
 /* A kernel socket does not pin its namespace, and can outlive our share of it.
@@ -77,6 +80,7 @@ struct dctcp_ext_settings dctcp_ext_settings(const struct sock *sk)
 	settings.shift_g = READ_ONCE(dn->shift_g);
 	settings.alpha_init = READ_ONCE(dn->alpha_init);
 	settings.subpacket = READ_ONCE(dn->subpacket);
+	settings.max_rtt_us = READ_ONCE(dn->max_rtt_us);
 	rcu_read_unlock();
 	return settings;
 }

@@ -2,10 +2,10 @@
 /*
  * Borrowing TCP's pacing, and giving it back.
  *
- * Pacing costs timers and small GSO packets, so it is on for two things only.
- * One is the pause of a window below one packet. The other is a long path with
- * a shallow port, as a loss or a mark without delay shows. Bursts alone fill
- * such a port, and would hold the window far below what the link can carry.
+ * Pacing costs timers and small GSO packets, so it is on only for the pause of
+ * a window below one packet, and where bursts would hold the window far below
+ * what the link can carry. That is on a long path with a shallow port, as a
+ * loss or a mark without delay shows, and where ACKs come in batches.
  */
 #include "internal.h"
 
@@ -19,6 +19,11 @@
 /* The rate is higher by this part, or twice as high in slow start. */
 #define DCTCP_HEADROOM_DIV	8
 
+/* ACKs come in batches if the longest RTT of a window is twice its least, in
+ * two windows of nine. Cards delay an interrupt for no longer than this.
+ */
+#define DCTCP_BATCH_MAX_US	500U
+
 /* The one meaning of "long path". Its RTT is all ones until it is timed. */
 bool dctcp_long_path(const struct sock *sk)
 {
@@ -26,11 +31,26 @@ bool dctcp_long_path(const struct sock *sk)
 	       dctcp_path_us(sk) != ~0U;
 }
 
-bool dctcp_pacing_spreads(const struct sock *sk)
+static bool dctcp_pacing_spreads(const struct sock *sk)
 {
 	const struct dctcp_ext *ca = inet_csk_ca(sk);
 
-	return ca->shallow && dctcp_long_path(sk);
+	return (ca->shallow && dctcp_long_path(sk)) || ca->batch_us;
+}
+
+/* Once a round trip. A crowd's queue also makes RTTs uneven, but briefly. */
+void dctcp_pacing_window_ended(struct sock *sk)
+{
+	struct dctcp_ext *ca = inet_csk_ca(sk);
+	bool uneven = ca->most_rtt_us / 2 > ca->least_rtt_us &&
+		      ca->floor == DCTCP_FLOOR_MAX;
+
+	if (uneven && ca->uneven)
+		ca->batch_us = min(ca->most_rtt_us, DCTCP_BATCH_MAX_US);
+	ca->uneven = ca->uneven << 1 | uneven;
+	if (!ca->uneven)
+		ca->batch_us = 0;
+	ca->shallow -= !!ca->shallow;
 }
 
 static void dctcp_pacing_start(struct sock *sk)
@@ -80,7 +100,8 @@ void dctcp_pacing_data_received(struct sock *sk)
 {
 	const struct dctcp_ext *ca = inet_csk_ca(sk);
 
-	if (ca->gap_us && READ_ONCE(sk->sk_pacing_status) == SK_PACING_FQ)
+	if (ca->mode == DCTCP_PAUSING &&
+	    READ_ONCE(sk->sk_pacing_status) == SK_PACING_FQ)
 		tcp_priv_set_departure(sk, tcp_sk(sk)->tcp_clock_cache);
 }
 
@@ -92,10 +113,10 @@ void dctcp_pacing_sending(struct sock *sk)
 {
 	struct dctcp_ext *ca = inet_csk_ca(sk);
 	const struct tcp_sock *tp = tcp_sk(sk);
-	u32 rtt_us = max(dctcp_path_us(sk), 1U);
+	u32 rtt_us = max3(dctcp_path_us(sk), (u32)ca->batch_us, 1U);
 	u64 cwnd, rate;
 
-	if (!ca->gap_us && !dctcp_pacing_spreads(sk)) {
+	if (ca->mode != DCTCP_PAUSING && !dctcp_pacing_spreads(sk)) {
 		if (unlikely(ca->owns_pacing || ca->burst_segs))
 			dctcp_pacing_stop(sk);
 		return;

@@ -1,111 +1,99 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Where the window departs from RFC 8257, and for how long.
+ * Where the window departs from RFC 8257.
  *
- *	         a calm window,                     uneven RTTs,
- *	         an empty queue                     twice over
- *	  RAMP <------------------ STEADY -----------------------> BATCHED
- *	    '--------------------> |    ^ <---------------------------'
- *	      a mark, a loss       |    |          even RTTs, a loss
- *	      or a queue   timeout |    | some windows without
- *	                           v    |
- *	                           SMALL <---------------------------.
- *	      a long flow has lost |    ^ its gap runs out, or its   |
- *	      a packet, and is     v    | message nears its end      |
- *	      marked              PAUSING <---------------------> CONTESTED
- *	                             an unmarked ACK | marks without end
+ * The floor. Marks never cut a DCTCP window below two packets, and a crowd of
+ * flows overflows the port even so. Here that floor is a fixed-point window of
+ * its own, which losses lower and ACKs raise (dctcp_math.h). Below one packet,
+ * the flow pauses after each ACK. Marks never lower the floor, because flows
+ * that do not yield can keep the queue above K for ever.
  *
- *	STEADY		RFC 8257: marks cut the window to no less than two
- *			packets, and it grows as Reno's does.
- *	SMALL		Two packets a flow overflow the port, so marks may cut
- *			to one.
- *	PAUSING		So does one. A pause follows each ACK, for a window of
- *			rtt / (rtt + gap) packets.
- *	CONTESTED	Other flows take what pausing leaves. Only losses call
- *			for a pause, and a short one.
- *	RAMP		The link is idle, so the window doubles each round trip.
- *			The last flows of an incast get here from SMALL too.
- *	BATCHED		ACKs come in batches, and the link idles between the
- *			bursts. Each unmarked packet adds one to the window.
+ * The ramp. One packet more each round trip would take a short message's whole
+ * life to fill a long path. While that path is idle, the window doubles.
  *
- * Only loss takes a window below two, so a flow never yields to marks alone.
- * Only short flows grow fast, so long ones share fairly with the in-tree DCTCP.
+ * The restart. A window shrinks in a millisecond of idleness, not in 200.
  */
 #include <linux/random.h>
 
 #include "internal.h"
 #include "trace.h"
 
-/* A flow is long when its message has lasted this many round trips of the empty
- * path, which few incasts do.
- */
-#define DCTCP_LONG_FLOW_RTTS	128
-
-/* On a wide-area path that is seconds, and doubling would overflow its queue
- * again and again. So no message grows fast for longer than this.
- */
-#define DCTCP_FAST_GROWTH_US	100000
-
-/* Hosts and their jitter add up to this part to the RTT of a long path. */
-#define DCTCP_IDLE_DIV		8
-
-/* With fewer packets than this to go, it never pauses. The slowest flow ends an
- * incast, and would still be asleep when the others had left the port idle.
- */
-#define DCTCP_LAST_PACKETS	128
-
-/* Each timeout keeps a flow SMALL for a few more windows, up to a limit. One
- * alone is bad luck, which must not leave it at half the window of its
- * neighbours.
- */
-#define DCTCP_WINDOWS_A_TIMEOUT	4
-#define DCTCP_SMALL_WINDOWS	32
-
-/* Up to this window, any loss says that even the least is too much. */
+/* At up to this window, a loss shows that even the floor may be too much. */
 #define DCTCP_TINY_CWND		4
 
-/* A gap is at most this part of the message's age. That bounds what it can add
- * to a transfer, and keeps together the flows that start together.
+/* A crowd can shut a new flow out until the kernel's timeout. The others have
+ * then lost about this many packets each, and it must join at their floor.
  */
-#define DCTCP_GAP_AGE_DIV	16
+#define DCTCP_SHUT_OUT_LOSSES	32
 
-/* Flows that all pause leave one packet in five unmarked, so this many marks in
- * a row show some that do not. Thousands of flows need longer to settle, but
- * until they have, they lose a packet several times over, or at a long gap.
+/* A pause is at most this part of the message's age. That bounds what it can
+ * add to a short message, whose last flow would sleep beside an idle port.
  */
-#define DCTCP_FUTILE_MARKS	32
-#define DCTCP_FLOOD_TIMEOUTS	3
-#define DCTCP_FLOOD_GAP_RTTS	8
+#define DCTCP_PAUSE_AGE_DIV	16
 
-/* If the port overflows even at a gap of this many RTTs, others fill it. The
- * run of marks then takes a value that no loss ends.
- */
-#define DCTCP_FUTILE_GAP_RTTS	64
-#define DCTCP_GAVE_UP		U8_MAX
+/* The end of a message never pauses, for the same reason. */
+#define DCTCP_LAST_PACKETS	128
 
-/* PAUSING and CONTESTED each keep their own cause alive, so both lapse every 4
- * s. The wall clock has all hosts' flows start afresh together, as none could
- * alone.
- */
-#define DCTCP_PERIOD_SHIFT	2
+/* Below this floor, marks may cut to one packet. It takes two losses. */
+#define DCTCP_SMALL_FLOOR	(DCTCP_PACKET * 3 / 2)
 
-/* A window's RTTs are uneven if the longest is this many times the least. On a
- * batching path about half are: two come close together, and a long run of even
- * ones shows that it has stopped. Batching is too brief to double the RTT of a
- * long path: there, it is a queue that comes and goes.
- */
-#define DCTCP_UNEVEN_FACTOR	2
-#define DCTCP_BATCHED_ENTRY	3
-#define DCTCP_BATCHED_EXIT	8
+/* Only a young message ramps, so long flows share fairly with in-tree DCTCP. */
+#define DCTCP_RAMP_RTTS		128
+#define DCTCP_RAMP_US		100000
+
+/* Hosts and their jitter add up to this part to the RTT of an idle path. */
+#define DCTCP_IDLE_DIV		8
+
+/* An idle window halves in this time or this many RTTs, if that is longer. */
+#define DCTCP_RESTART_US	1000
+#define DCTCP_RESTART_RTTS	12
 
 static const char * const dctcp_mode_names[] = {
 	[DCTCP_STEADY] = "steady",
 	[DCTCP_SMALL] = "small",
 	[DCTCP_PAUSING] = "pausing",
-	[DCTCP_CONTESTED] = "contested",
 	[DCTCP_RAMP] = "ramp",
-	[DCTCP_BATCHED] = "batched",
 };
+
+static const enum dctcp_ext_counter dctcp_mode_counters[] = {
+	[DCTCP_SMALL] = DCTCP_EXT_SMALL_ENTRIES,
+	[DCTCP_PAUSING] = DCTCP_EXT_SUBPACKET_ENTRIES,
+	[DCTCP_RAMP] = DCTCP_EXT_RAMP_ENTRIES,
+};
+
+static void dctcp_enter(struct sock *sk, enum dctcp_mode mode)
+{
+	struct dctcp_ext *ca = inet_csk_ca(sk);
+
+	if (ca->mode == mode)
+		return;
+	ca->mode = mode;
+	trace_dctcp_ext_mode(sk, dctcp_mode_names[mode]);
+	fine_rto_show_window(sk, dctcp_mode_names[mode]);
+	if (mode != DCTCP_STEADY)
+		dctcp_ext_count(sk, dctcp_mode_counters[mode], 1);
+}
+
+/* The whole packets that marks may cut the window to. */
+u32 dctcp_least_window(const struct sock *sk)
+{
+	const struct dctcp_ext *ca = inet_csk_ca(sk);
+
+	return ca->floor > DCTCP_SMALL_FLOOR ? 2 : 1;
+}
+
+/* The mode that the floor alone calls for. */
+static void dctcp_settle(struct sock *sk)
+{
+	const struct dctcp_ext *ca = inet_csk_ca(sk);
+
+	if (ca->floor < DCTCP_PACKET)
+		dctcp_enter(sk, DCTCP_PAUSING);
+	else if (dctcp_least_window(sk) == 1)
+		dctcp_enter(sk, DCTCP_SMALL);
+	else
+		dctcp_enter(sk, DCTCP_STEADY);
+}
 
 /* One packet in flight draws no duplicate ACK, so it needs the fine timer. */
 static bool dctcp_may_go_below_two(const struct sock *sk)
@@ -113,132 +101,24 @@ static bool dctcp_may_go_below_two(const struct sock *sk)
 	return dctcp_ext_settings(sk).subpacket && fine_rto_active(sk);
 }
 
+/* Time since the current message was first sent. */
 static u32 dctcp_message_us(const struct sock *sk)
 {
 	const struct dctcp_ext *ca = inet_csk_ca(sk);
 
-	return ca->idle ? 0 : (u32)tcp_sk(sk)->tcp_mstamp - ca->message_at_us;
+	return min_t(u64, tcp_sk(sk)->tcp_mstamp - ca->message_at_us, U32_MAX);
 }
 
-/* The one meaning of "long flow". */
-static bool dctcp_long_flow(const struct sock *sk)
+/* Are at most @bytes left? A program that waits for room has more to write. */
+static bool dctcp_message_within(const struct sock *sk, u32 bytes)
 {
-	return dctcp_message_us(sk) / DCTCP_LONG_FLOW_RTTS >= dctcp_path_us(sk);
+	return tcp_sk(sk)->write_seq - tcp_sk(sk)->snd_una <= bytes &&
+	       !(sk->sk_socket &&
+		 test_bit(SOCK_NOSPACE, &sk->sk_socket->flags));
 }
 
-/* A program that keeps its send queue short is waiting for room in it. */
-static bool dctcp_writer_waits(const struct sock *sk)
-{
-	return sk->sk_socket && test_bit(SOCK_NOSPACE, &sk->sk_socket->flags);
-}
-
-static bool dctcp_far_from_done(const struct sock *sk)
-{
-	const struct tcp_sock *tp = tcp_sk(sk);
-
-	return dctcp_writer_waits(sk) ||
-	       tp->write_seq - tp->snd_una > DCTCP_LAST_PACKETS * tp->mss_cache;
-}
-
-static bool dctcp_contested(const struct dctcp_ext *ca)
-{
-	return ca->mark_run >= DCTCP_FUTILE_MARKS;
-}
-
-/* The window that marks may cut to. */
-u32 dctcp_least_window(const struct sock *sk)
-{
-	const struct dctcp_ext *ca = inet_csk_ca(sk);
-
-	return ca->small_windows && dctcp_may_go_below_two(sk) ? 1 : 2;
-}
-
-/* Transitions */
-
-static void dctcp_show_mode(const struct sock *sk, enum dctcp_mode mode)
-{
-	if (mode < ARRAY_SIZE(dctcp_mode_names))
-		fine_rto_show_window(sk, dctcp_mode_names[mode]);
-}
-
-static bool dctcp_enter(struct sock *sk, enum dctcp_mode mode)
-{
-	struct dctcp_ext *ca = inet_csk_ca(sk);
-
-	if (ca->mode == mode)
-		return false;
-	ca->mode = mode;
-	trace_dctcp_ext_mode(sk, dctcp_mode_names[mode]);
-	dctcp_show_mode(sk, mode);
-	return true;
-}
-
-/* To SMALL while a timeout is remembered, and else to STEADY. */
-static void dctcp_settle(struct sock *sk)
-{
-	struct dctcp_ext *ca = inet_csk_ca(sk);
-
-	ca->gap_us = 0;
-	if (!ca->small_windows)
-		dctcp_enter(sk, DCTCP_STEADY);
-	else if (dctcp_enter(sk, DCTCP_SMALL))
-		dctcp_ext_count(sk, DCTCP_EXT_SMALL_ENTRIES, 1);
-}
-
-static void dctcp_enter_small(struct sock *sk, u8 timeouts)
-{
-	struct dctcp_ext *ca = inet_csk_ca(sk);
-
-	ca->small_windows = min_t(u32, DCTCP_SMALL_WINDOWS, ca->small_windows +
-				  timeouts * DCTCP_WINDOWS_A_TIMEOUT);
-	ca->overloaded |= dctcp_long_flow(sk);
-	if (!ca->gap_us)
-		dctcp_settle(sk);
-}
-
-/* Or CONTESTED, which pauses too. */
-static void dctcp_enter_pausing(struct sock *sk, u32 gap_us)
-{
-	struct dctcp_ext *ca = inet_csk_ca(sk);
-
-	if (!ca->gap_us)
-		dctcp_ext_count(sk, DCTCP_EXT_SUBPACKET_ENTRIES, 1);
-	if (!dctcp_contested(ca))
-		dctcp_enter(sk, DCTCP_PAUSING);
-	else if (dctcp_enter(sk, DCTCP_CONTESTED))
-		dctcp_ext_count(sk, DCTCP_EXT_CONTESTED_ENTRIES, 1);
-
-	ca->gap_us = gap_us;
-	ca->small_windows = max_t(u8, ca->small_windows, 1);
-	tcp_priv_limit_cwnd(sk, 1);
-	dctcp_pacing_pause(sk, dctcp_varied_gap(gap_us, get_random_u32()));
-}
-
-/* Behind a queue, the growth is a loan until the message ends: the next begins
- * beside the other flows again, where a large window would only be marked.
- */
-static void dctcp_enter_ramp(struct sock *sk)
-{
-	struct dctcp_ext *ca = inet_csk_ca(sk);
-
-	if (!ca->reno_cwnd && !dctcp_pacing_spreads(sk))
-		ca->reno_cwnd = tcp_snd_cwnd(tcp_sk(sk));
-	if (dctcp_enter(sk, DCTCP_RAMP))
-		dctcp_ext_count(sk, DCTCP_EXT_RAMP_ENTRIES, 1);
-}
-
-static void dctcp_enter_batched(struct sock *sk)
-{
-	struct dctcp_ext *ca = inet_csk_ca(sk);
-
-	ca->reno_cwnd = 0;
-	if (dctcp_enter(sk, DCTCP_BATCHED))
-		dctcp_ext_count(sk, DCTCP_EXT_BATCHED_ENTRIES, 1);
-}
-
-/* Events */
-
-void dctcp_window_marked(struct sock *sk)
+/* For a mark or a loss. */
+void dctcp_window_congested(struct sock *sk)
 {
 	struct dctcp_ext *ca = inet_csk_ca(sk);
 
@@ -247,174 +127,92 @@ void dctcp_window_marked(struct sock *sk)
 		dctcp_settle(sk);
 }
 
-/* As a recovery begins. Timeouts are counted later, with the ACK that ends
- * them.
- */
-void dctcp_window_lost(struct sock *sk)
+/* As in slow start, the window may grow to twice what is in use. */
+static bool dctcp_window_in_use(const struct sock *sk)
 {
-	struct dctcp_ext *ca = inet_csk_ca(sk);
-	const struct tcp_sock *tp = tcp_sk(sk);
-
-	ca->congested = true;
-	if (tp->sacked_out && tcp_snd_cwnd(tp) <= DCTCP_TINY_CWND)
-		ca->overloaded |= dctcp_long_flow(sk);
-	if (!ca->gap_us)
-		dctcp_settle(sk);
+	return tcp_snd_cwnd(tcp_sk(sk)) < 2 * tcp_sk(sk)->max_packets_out;
 }
 
-static void dctcp_age_long_flow(struct sock *sk)
-{
-	u8 period = ktime_get_real_seconds() >> DCTCP_PERIOD_SHIFT;
-	struct dctcp_ext *ca = inet_csk_ca(sk);
-
-	if (ca->period == period)
-		return;
-	ca->period = period;
-	if (dctcp_contested(ca) && ca->small_windows) {
-		ca->mark_run = 0;
-		return;
-	}
-	if (dctcp_message_us(sk) < USEC_PER_SEC << DCTCP_PERIOD_SHIFT)
-		return;
-
-	/* Start the message again, as only just long. Its age cannot wrap. */
-	ca->message_at_us = tcp_sk(sk)->tcp_mstamp -
-			    (u64)dctcp_path_us(sk) * DCTCP_LONG_FLOW_RTTS;
-	ca->overloaded = false;
-	ca->small_windows = 0;
-	ca->mark_run = 0;
-	dctcp_settle(sk);
-}
-
-static bool dctcp_may_grow_fast(const struct sock *sk)
-{
-	return dctcp_message_us(sk) < DCTCP_FAST_GROWTH_US &&
-	       !tcp_in_slow_start(tcp_sk(sk)) &&
-	       inet_csk(sk)->icsk_ca_state < TCP_CA_Recovery &&
-	       dctcp_ext_settings(sk).subpacket;
-}
-
-/* On a long path, a queue that counts as empty is more than jitter. It shows a
- * busy link, and may be most of a small port. So there must be almost no delay.
- */
-static bool dctcp_link_was_idle(const struct sock *sk)
+static bool dctcp_may_ramp(const struct sock *sk)
 {
 	const struct dctcp_ext *ca = inet_csk_ca(sk);
 	u64 path_us = dctcp_path_us(sk);
 
-	if (dctcp_long_path(sk))
-		return ca->least_rtt_us <= path_us + path_us / DCTCP_IDLE_DIV;
-	return dctcp_queue_was_empty(sk);
+	return dctcp_long_path(sk) && !ca->congested &&
+	       ca->floor >= DCTCP_PACKET &&
+	       ca->least_rtt_us <= path_us + path_us / DCTCP_IDLE_DIV &&
+	       inet_csk(sk)->icsk_ca_state < TCP_CA_CWR &&
+	       dctcp_window_in_use(sk) && !tcp_in_slow_start(tcp_sk(sk)) &&
+	       dctcp_message_us(sk) < min_t(u64, DCTCP_RAMP_RTTS * path_us,
+					    DCTCP_RAMP_US) &&
+	       dctcp_ext_settings(sk).subpacket;
 }
 
 /* Once a round trip. */
 void dctcp_window_ended(struct sock *sk)
 {
 	struct dctcp_ext *ca = inet_csk_ca(sk);
-	const struct tcp_sock *tp = tcp_sk(sk);
-	bool uneven = ca->most_rtt_us / DCTCP_UNEVEN_FACTOR > ca->least_rtt_us;
-	bool calm = !ca->congested && !tcp_in_cwnd_reduction(sk);
-	bool again = uneven && ca->even_windows < DCTCP_BATCHED_ENTRY;
-	bool long_flow = dctcp_long_flow(sk);
 
-	ca->even_windows += ca->even_windows < U8_MAX;
-	if (uneven)
-		ca->even_windows = 0;
+	if (dctcp_may_ramp(sk))
+		dctcp_enter(sk, DCTCP_RAMP);
+	else
+		dctcp_settle(sk);
 	ca->congested = false;
-	/* A flow that goes on sending comes to own what it borrowed. */
-	if (ca->reno_cwnd && ++ca->reno_cwnd > tcp_snd_cwnd(tp))
-		ca->reno_cwnd = 0;
-	if (long_flow)
-		dctcp_age_long_flow(sk);
-	if (ca->gap_us)
-		return;
-	if (ca->overloaded && !dctcp_contested(ca))
-		ca->small_windows = DCTCP_SMALL_WINDOWS;
-	else
-		ca->small_windows -= !!ca->small_windows;
-
-	if (long_flow || !dctcp_may_grow_fast(sk))
-		dctcp_settle(sk);
-	else if (again && !ca->small_windows && !dctcp_long_path(sk))
-		dctcp_enter_batched(sk);
-	else if (ca->mode == DCTCP_BATCHED &&
-		 ca->even_windows < DCTCP_BATCHED_EXIT)
-		return;
-	else if (calm && tcp_is_cwnd_limited(sk) && dctcp_link_was_idle(sk))
-		dctcp_enter_ramp(sk);
-	else
-		dctcp_settle(sk);
 }
 
-static void dctcp_message_ended(struct sock *sk)
+/* Losses since the last ACK that bear on the floor: the fine timer's timeouts,
+ * or any loss from a tiny window.
+ */
+static u8 dctcp_new_losses(struct sock *sk)
 {
 	struct dctcp_ext *ca = inet_csk_ca(sk);
-
-	if (ca->reno_cwnd)
-		tcp_priv_limit_cwnd(sk, ca->reno_cwnd);
-	ca->reno_cwnd = 0;
-	ca->mark_run = 0;
-	ca->overloaded = false;
-	ca->idle = true;
-	if (ca->gap_us || (ca->mode == DCTCP_RAMP && !dctcp_pacing_spreads(sk)))
-		dctcp_settle(sk);
-}
-
-static void dctcp_count_marks(struct sock *sk, u8 timeouts)
-{
-	struct dctcp_ext *ca = inet_csk_ca(sk);
-	u32 gap_rtts;
-
-	if (!ca->ece)
-		ca->mark_run = 0;
-	if (!ca->ece || !ca->gap_us || ca->mark_run == DCTCP_GAVE_UP)
-		return;
-
-	/* A retransmission may have met a shorter queue than the original. */
-	gap_rtts = ca->gap_us / max3(ca->rtt_us, tcp_sk(sk)->srtt_us >> 3, 1U);
-	if (timeouts && gap_rtts >= DCTCP_FUTILE_GAP_RTTS) {
-		ca->mark_run = DCTCP_GAVE_UP;
-		ca->gap_us = ca->rtt_us;
-	} else if (timeouts >= DCTCP_FLOOD_TIMEOUTS ||
-		   (timeouts && gap_rtts >= DCTCP_FLOOD_GAP_RTTS)) {
-		ca->mark_run = 0;
-	} else if (!dctcp_contested(ca)) {
-		ca->mark_run++;
-	}
-}
-
-static void dctcp_steer_gap(struct sock *sk, u8 timeouts)
-{
-	struct dctcp_ext *ca = inet_csk_ca(sk);
-	u32 gap_us;
-
-	if (dctcp_contested(ca))
-		gap_us = dctcp_contested_gap(ca->gap_us, ca->rtt_us, timeouts);
-	else if (ca->ece)
-		gap_us = dctcp_longer_gap(ca->gap_us, ca->rtt_us, timeouts);
-	else
-		gap_us = dctcp_shorter_gap(ca->gap_us, ca->rtt_us,
-					   dctcp_queue_is_empty(sk));
-	gap_us = min(gap_us, dctcp_message_us(sk) / DCTCP_GAP_AGE_DIV);
-
-	if (gap_us && dctcp_far_from_done(sk) && dctcp_may_go_below_two(sk))
-		dctcp_enter_pausing(sk, gap_us);
-	else
-		dctcp_settle(sk);
-}
-
-/* The fine timer's retransmissions since the last ACK. */
-static u8 dctcp_new_timeouts(struct sock *sk)
-{
-	struct dctcp_ext *ca = inet_csk_ca(sk);
+	const struct tcp_sock *tp = tcp_sk(sk);
 	u8 timeouts;
 
-	if (likely(ca->total_retrans == (u8)tcp_sk(sk)->total_retrans))
+	if (likely(ca->total_retrans == (u8)tp->total_retrans))
 		return 0;
-	ca->total_retrans = tcp_sk(sk)->total_retrans;
+	ca->total_retrans = tp->total_retrans;
 	timeouts = fine_rto_timeouts(sk) - ca->timeouts;
 	ca->timeouts += timeouts;
-	return timeouts;
+	if (inet_csk(sk)->icsk_ca_state == TCP_CA_Loss && ca->ece &&
+	    tp->delivered <= TCP_INIT_CWND * 2)
+		return DCTCP_SHUT_OUT_LOSSES;
+	return timeouts ?: tp->prior_cwnd <= DCTCP_TINY_CWND;
+}
+
+static void dctcp_move_floor(struct sock *sk, u8 losses, u8 spurious)
+{
+	struct dctcp_ext *ca = inet_csk_ca(sk);
+	u32 path_us = dctcp_path_us(sk);
+
+	if (losses) {
+		ca->full_us = dctcp_full_rtt(ca->full_us, ca->rtt_us);
+		ca->floor = dctcp_lower_floor(ca->floor, losses);
+	} else {
+		bool room = ca->rtt_us < path_us / 2 + ca->full_us / 2;
+
+		ca->floor = dctcp_raise_floor(ca->floor, ca->ece, room);
+	}
+	ca->floor = dctcp_restore_floor(ca->floor, spurious);
+	if (!dctcp_may_go_below_two(sk))
+		ca->floor = DCTCP_FLOOR_MAX;
+}
+
+static void dctcp_pause(struct sock *sk)
+{
+	struct dctcp_ext *ca = inet_csk_ca(sk);
+	u32 most_us = min(dctcp_message_us(sk) / DCTCP_PAUSE_AGE_DIV,
+			  DCTCP_PAUSE_MAX_US);
+	u32 pause_us, mss = tcp_sk(sk)->mss_cache;
+
+	if (dctcp_message_within(sk, DCTCP_LAST_PACKETS * mss))
+		most_us = 0;
+	ca->floor = max(ca->floor, dctcp_floor_for(most_us, ca->full_us));
+	if (ca->floor >= DCTCP_PACKET)
+		return;
+	pause_us = dctcp_pause_us(ca->floor, ca->full_us, get_random_u32());
+	tcp_priv_limit_cwnd(sk, 1);
+	dctcp_pacing_pause(sk, pause_us);
 }
 
 /* For each ACK of new data. */
@@ -422,27 +220,39 @@ void dctcp_window_acked(struct sock *sk)
 {
 	struct dctcp_ext *ca = inet_csk_ca(sk);
 	const struct tcp_sock *tp = tcp_sk(sk);
-	u8 timeouts = dctcp_new_timeouts(sk);
+	u8 spurious = tp->dsack_dups - ca->dsack_dups;
+	u8 losses = dctcp_new_losses(sk);
 
-	if (unlikely(timeouts))
-		dctcp_enter_small(sk, timeouts);
-	if (unlikely(ca->idle)) {
-		ca->idle = false;
+	ca->dsack_dups = tp->dsack_dups;
+	ca->idle = dctcp_message_within(sk, 0);
+	if (unlikely(ca->idle))
 		ca->message_at_us = tp->tcp_mstamp;
-		dctcp_show_mode(sk, ca->mode);
-	}
-	dctcp_count_marks(sk, timeouts);
+	if (likely(!losses && ca->floor == DCTCP_FLOOR_MAX))
+		return;
+
+	dctcp_move_floor(sk, losses, spurious);
+	if (ca->floor < DCTCP_PACKET)
+		dctcp_pause(sk);
+	if (losses || ca->mode != DCTCP_RAMP)
+		dctcp_settle(sk);
 
 	/* The kernel ignores marks in a recovery. Have them stop its growth. */
-	if (unlikely(ca->small_windows) && ca->ece &&
-	    inet_csk(sk)->icsk_ca_state >= TCP_CA_Recovery)
+	if (ca->ece && inet_csk(sk)->icsk_ca_state >= TCP_CA_Recovery)
 		tcp_priv_limit_ssthresh(sk, max(tcp_snd_cwnd(tp),
 						dctcp_least_window(sk)));
+}
 
-	if (unlikely(tp->snd_una == tp->write_seq && !dctcp_writer_waits(sk)))
-		dctcp_message_ended(sk);
-	else if (ca->gap_us || (tcp_snd_cwnd(tp) == 1 && ca->overloaded))
-		dctcp_steer_gap(sk, timeouts);
+/* Marks come a round trip late, and a few flows that double meanwhile overflow
+ * the port. So slow start waits while the queue is longer than the path.
+ */
+static bool dctcp_slow_start_waits(const struct sock *sk)
+{
+	const struct dctcp_ext *ca = inet_csk_ca(sk);
+	const struct tcp_sock *tp = tcp_sk(sk);
+
+	return tcp_in_slow_start(tp) && tcp_snd_cwnd(tp) >= TCP_INIT_CWND &&
+	       ca->rtt_us / 2 > max_t(u32, dctcp_path_us(sk), ca->batch_us) &&
+	       dctcp_ext_settings(sk).subpacket;
 }
 
 void dctcp_window_grow(struct sock *sk, u32 ack, u32 acked)
@@ -450,14 +260,44 @@ void dctcp_window_grow(struct sock *sk, u32 ack, u32 acked)
 	const struct dctcp_ext *ca = inet_csk_ca(sk);
 	struct tcp_sock *tp = tcp_sk(sk);
 
-	/* The kernel also ignores marks after its own timeout. */
-	if (ca->gap_us ||
+	/* After its own timeout, the kernel would grow the window on a mark. */
+	if (ca->mode == DCTCP_PAUSING ||
 	    (ca->ece && tcp_snd_cwnd(tp) >= dctcp_least_window(sk)))
 		return;
-	if (ca->mode != DCTCP_RAMP && ca->mode != DCTCP_BATCHED)
+	if (ca->mode == DCTCP_RAMP) {
+		if (dctcp_window_in_use(sk))
+			tcp_cong_avoid_ai(tp, 1, acked);
+	} else if (!dctcp_slow_start_waits(sk)) {
 		tcp_reno_cong_avoid(sk, ack, acked);
-	else if (tcp_is_cwnd_limited(sk))
-		tcp_cong_avoid_ai(tp, 1, acked);
+	} else if (tcp_is_cwnd_limited(sk)) {
+		tcp_cong_avoid_ai(tp, tcp_snd_cwnd(tp), acked);
+	}
+}
+
+/* A message begins. An old window says little of the queue, so it has halved in
+ * each idle period (RFC 2861). The kernel does that too, but in 200 ms.
+ */
+static void dctcp_restart(struct sock *sk)
+{
+	u32 period_us = max_t(u32, DCTCP_RESTART_RTTS * dctcp_path_us(sk),
+			      DCTCP_RESTART_US);
+	u32 periods = min(dctcp_message_us(sk) / period_us, 31U);
+	const struct netns_ipv4 *ipv4 = &sock_net(sk)->ipv4;
+	struct dctcp_ext *ca = inet_csk_ca(sk);
+	struct tcp_sock *tp = tcp_sk(sk);
+
+	ca->idle = false;
+	ca->message_at_us = tp->tcp_mstamp;
+	/* A cut that the last message left unfinished used up the window. */
+	if (inet_csk(sk)->icsk_ca_state == TCP_CA_CWR && dctcp_long_path(sk))
+		tcp_snd_cwnd_set(tp, tp->snd_ssthresh);
+	if (!periods || !READ_ONCE(ipv4->sysctl_tcp_slow_start_after_idle) ||
+	    tcp_snd_cwnd(tp) <= TCP_INIT_CWND ||
+	    !dctcp_ext_settings(sk).subpacket)
+		return;
+	tp->snd_ssthresh = tcp_current_ssthresh(sk);
+	tcp_snd_cwnd_set(tp, max_t(u32, tcp_snd_cwnd(tp) >> periods,
+				   TCP_INIT_CWND));
 }
 
 /* With a window of one, a delayed ACK stops the flow. Linux acknowledges a
@@ -465,8 +305,11 @@ void dctcp_window_grow(struct sock *sk, u32 ack, u32 acked)
  */
 void dctcp_window_sending(struct sock *sk)
 {
+	const struct dctcp_ext *ca = inet_csk_ca(sk);
 	const struct tcp_sock *tp = tcp_sk(sk);
 
+	if (!tp->packets_out && ca->idle && tcp_send_head(sk))
+		dctcp_restart(sk);
 	if (tcp_snd_cwnd(tp) == 1 && !tcp_ecn_mode_accecn(tp) &&
 	    dctcp_may_go_below_two(sk))
 		tcp_priv_queue_cwr(sk);

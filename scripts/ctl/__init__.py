@@ -25,7 +25,7 @@ MODULES = ("fine_rto", "tcp_dctcp_ext", "sch_dcmark", "rx_credit")
 # name is caught while the module is not loaded.
 OWN_SYSCTLS = {
     "fine_rto": ("fine_rto", "backoff delack_us enabled jitter_pct min_us"),
-    "dctcp_ext": ("tcp_dctcp_ext", "alpha_init shift_g subpacket"),
+    "dctcp_ext": ("tcp_dctcp_ext", "alpha_init max_rtt_us shift_g subpacket"),
     "rx_credit": ("rx_credit", "enabled rate_mbit"),
 }
 

@@ -40,7 +40,8 @@ def test_guests__have_both_orders():
 
 def test_alpha__counts_the_ack_that_ends_the_window():
     with Peer(sysctl=SETTINGS) as peer:
-        flow, alpha = peer.connect(), ONE
+        flow = peer.connect()
+        alpha = flow.alpha()
         for ece in True, False, False, True, False, True, True:
             window(flow, (1000, ece))
             alpha = (alpha + ONE * ece) // 2
@@ -50,9 +51,8 @@ def test_alpha__counts_the_ack_that_ends_the_window():
 def test_alpha__gives_each_echo_its_own_bytes():
     with Peer(sysctl=SETTINGS | {"net.dctcp_ext.alpha_init": 0}) as peer:
         flow = peer.connect()
-        # A window ends with the first ACK of each flight.
-        window(flow, (10, False), (250, True), (650, False))
-        window(flow, (100, False))
+        # One window ends with the first ACK of the flight, and one with the last.
+        window(flow, (10, False), (250, True), (750, False))
         ktap.eq(flow.alpha(), ONE // 8, "alpha after a quarter was marked")
 
 

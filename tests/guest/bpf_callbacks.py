@@ -91,7 +91,7 @@ def send_unacknowledged(flow):
     flow.send(100)
     flow.collect(1000)
     flow.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 0)
-    flow.send(MSS)
+    flow.send(100)
     ktap.eq(flow.collect(), [], "ACKs at once")
 
 

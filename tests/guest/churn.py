@@ -75,6 +75,7 @@ SYSCTLS = {
     "net.dctcp_ext.shift_g": (1, 4, 10),
     "net.dctcp_ext.alpha_init": (0, 1024),
     "net.dctcp_ext.subpacket": (0, 1, 1),
+    "net.dctcp_ext.max_rtt_us": (100, 1000, 10_000, 10_000),
     "net.rx_credit.enabled": (0, 1, 1, 1, 1),
     "net.rx_credit.rate_mbit": (0, 20, 20, 200),
     "net.ipv4.tcp_ecn": (0, 1, 1),

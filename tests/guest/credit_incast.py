@@ -63,6 +63,16 @@ def retransmitted(result):
     return result["retransmitted_bytes"] / result["bytes"]
 
 
+def test_long_path__is_paced_into_a_port_that_holds_less():
+    """In the first round, senders in slow start use their credit late."""
+    with network(link=Link(rtt_us=600, buffer=24 * 1024)) as net:
+        options = {"block": 1_000_000, "rounds": 2, "time_limit_us": 10**6}
+        load = LOAD | options | {"warmup_rounds": 2}
+        result = net.incast(**load)
+        as_fast_as_a_deep_port(net, result, load)
+        ktap.eq(result["retransmitted_bytes"], 0, "bytes retransmitted")
+
+
 def test_stock_senders__collapse_without_credit():
     with network() as net:
         net.receiver.ns.sysctl({"net.rx_credit.enabled": 0})
@@ -104,16 +114,6 @@ def test_conntrack__finds_nothing_invalid():
         for ns in net.port.ns, net.receiver.ns:
             rules = ns.run("nft", "list", "ruleset").stdout
             ktap.true("packets 0 " in rules, rules)
-
-
-def test_long_path__is_paced_into_a_port_that_holds_less():
-    """In the first round, senders in slow start use their credit late."""
-    with network(link=Link(rtt_us=600, buffer=24 * 1024)) as net:
-        options = {"block": 1_000_000, "rounds": 2, "time_limit_us": 10**6}
-        load = LOAD | options | {"warmup_rounds": 2}
-        result = net.incast(**load)
-        as_fast_as_a_deep_port(net, result, load)
-        ktap.eq(result["retransmitted_bytes"], 0, "bytes retransmitted")
 
 
 # With many senders a grant is one segment, and its loss leaves no hole.

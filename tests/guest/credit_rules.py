@@ -11,7 +11,6 @@ from dclib import dctcpctl
 from dclib.testing import credit, ktap
 from dclib.testing.capture import Capture
 from dclib.testing.credit import DATA, RECEIVER, Rack, ask, fetch, finish, push, unsent
-from dclib.testing.peer import MSS, Peer
 
 MANY = 12
 SIZE = 10_000
@@ -133,24 +132,6 @@ def test_device__without_a_speed_is_covered():
             (syn,) = capture.read()
         rack.exercised("unrated_devices")
         ktap.eq(syn.window, 2 * 1460, "the SYN's window")
-
-
-@ktap.variants(with_credit=True, without=False)
-def test_lone_segment__in_mid_message_awaits_the_next(enabled):
-    """If the next is lost, a stock sender probes soon only while both are unacked."""
-    ktap.need_modules("rx_credit")
-    with Peer(sysctl={"net.rx_credit.enabled": +enabled}) as peer:
-        flow = peer.connect("cubic_fine")
-        for _ in range(10):
-            flow.send(MSS)
-            flow.send(MSS)
-            flow.collect(500)
-            flow.sock.recv(2 * MSS)
-        flow.collect(100_000)
-        flow.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 0)
-        flow.send(MSS)
-        acks = [each for each in flow.collect(5000) if each.ack == flow.sent]
-        ktap.eq(bool(acks), not enabled, "acknowledged within 5 ms")
 
 
 if __name__ == "__main__":

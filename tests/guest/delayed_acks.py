@@ -59,6 +59,32 @@ def test_late_answers__draw_few_retransmissions(algorithm, sysctls):
         at_most(resent(pairs), 10, "retransmissions in 200 requests")
 
 
+@both_algorithms
+def test_no_dsack__draws_few_retransmissions(algorithm):
+    """The server has SACK, but never reports a duplicate."""
+    with Network(algorithm) as net:
+        net.run_instead("dctcp", [net.receiver])
+        net.receiver.ns.sysctl({"net.ipv4.tcp_dsack": 0})
+        pairs = ((near, far),) = net.connect()
+        for _ in range(200):
+            deliver(near, far)
+            time.sleep(0.01)
+            deliver(far, near)
+        at_most(resent(pairs), 9, "retransmissions in 200 requests")
+
+
+def stalled_uploads(receiver):
+    with Network("cubic", 48, Link(10**10, 40, 200_000)) as net:
+        net.run_instead(receiver, [net.receiver])
+        runs = [net.star.incast(block=48 << 16, rounds=30, seed=n) for n in range(4)]
+    return sum(time_us > 100 * MS for run in runs for time_us in run["round_us"])
+
+
+def test_stock_senders__stall_no_more_than_with_a_stock_receiver():
+    stock = stalled_uploads("cubic")
+    at_most(stalled_uploads("cubic_fine"), stock, f"stalled rounds, for {stock}")
+
+
 def multi_get(pairs):
     """Fetch four values of 500 bytes from each server. Returns the ms taken."""
     start = time.monotonic()

@@ -5,7 +5,6 @@
 
 import contextlib
 import socket
-import time
 
 from dclib.net import sockinfo
 from dclib.testing import ktap
@@ -13,10 +12,8 @@ from dclib.testing.packet import Flag
 from dclib.testing.peer import MSS, Peer, both_families, classic
 from subpacket import RTT_US, long_flow
 
-
-def start_of_period():
-    """Pausing lapses as the wall clock passes a multiple of 4 s."""
-    time.sleep(4 - time.time() % 4)
+# Each takes a sixth from the floor of two packets.
+LOSSES = 8
 
 
 def lose(flow, times=1, rtt_us=RTT_US):
@@ -30,10 +27,11 @@ def lose(flow, times=1, rtt_us=RTT_US):
 
 
 def congested(peer, rtt_us=RTT_US, **options):
-    """A long transfer that has also lost a packet, and so pauses."""
+    """A long transfer that has also lost packets, and so pauses."""
     flow = long_flow(peer, rtt_us, **options)
-    lose(flow, rtt_us=rtt_us)
-    flow.answer(12, rtt_us, ece=True)
+    for _ in range(LOSSES):
+        lose(flow, rtt_us=rtt_us)
+    flow.answer(2, rtt_us, ece=True)
     return flow
 
 
@@ -55,6 +53,21 @@ def test_marks__slow_a_flow_below_a_packet_an_rtt(family):
         ktap.eq(flow.info().total_retrans, before, "retransmissions")
 
 
+def test_spurious_timeouts__leave_the_floor_at_two_packets():
+    with Peer(grain_us=RTT_US) as peer:
+        flow = long_flow(peer, RTT_US)
+        flow.answer(200, RTT_US, ece=True)
+        for _ in range(LOSSES):
+            wanted = flow.timer()["timeouts"] + 1
+            while flow.timer()["timeouts"] < wanted:
+                resent = flow.expect()
+            flow.collect(RTT_US)
+            flow.ack(ece=True, sack=[(resent.seq, resent.end)])
+            flow.answer(4, RTT_US, ece=True)
+        ktap.ge(flow.timer()["spurious"], LOSSES, "spurious timeouts")
+        ktap.eq(flow.window_mode(), "steady")
+
+
 def test_one_packet__asks_for_its_ack_at_once():
     """A cut sends CWR anyway, so look where there are no marks."""
     with Peer(grain_us=RTT_US) as peer:
@@ -64,14 +77,16 @@ def test_one_packet__asks_for_its_ack_at_once():
             ktap.true(Flag.CWR in flow.log[-1].flags, f"no CWR in {flow.log[-1]}")
 
 
-def test_marks__that_pausing_does_not_end_are_left_to_the_others():
-    ktap.need_virtual_time("the belief lapses every 4 s")
-    start_of_period()
+def test_marks__without_loss_never_lengthen_the_pause():
+    """They may come from flows that do not yield, which would take the port."""
+    ktap.need_virtual_time()
     with Peer() as peer:
         flow = congested(peer)
-        flow.answer(70, RTT_US, ece=True)
-        ktap.ge(flow.answer(30, RTT_US, ece=True), 0.9, "segments an RTT")
-        ktap.eq(peer.ns.counters("dctcp_ext")["contested_entries"], 1, "entries")
+        peer.sysctl({"net.fine_rto.min_us": 100 * RTT_US})
+        full_us = 10 * RTT_US
+        before = flow.answer(30, full_us, ece=True)
+        flow.answer(1000, full_us, ece=True)
+        ktap.ge(flow.answer(30, full_us, ece=True), 1.1 * before, "segments an RTT")
 
 
 def test_pause__is_a_small_part_of_the_transfer():
@@ -81,6 +96,20 @@ def test_pause__is_a_small_part_of_the_transfer():
         lose(flow)
         for _ in range(4):
             lose(flow, times=8)
+        age_us = flow.sent_at_us - flow.log[0].time_us
+        ktap.between(pause_us(flow), age_us / 24, age_us / 12, "pause")
+
+
+def test_shut_out__a_new_flow_joins_the_crowd_with_the_longest_pause():
+    """Its first ACK comes only after the kernel's timeout."""
+    ktap.need_virtual_time()
+    with Peer() as peer:
+        flow = peer.connect(rtt_us=RTT_US)
+        flow.write(400 * MSS)
+        while flow.mode() != "kernel":
+            flow.expect()
+        flow.collect(RTT_US)
+        flow.ack(MSS, ece=True)
         age_us = flow.sent_at_us - flow.log[0].time_us
         ktap.between(pause_us(flow), age_us / 24, age_us / 12, "pause")
 
@@ -99,27 +128,11 @@ def test_pause__is_for_a_program_that_keeps_its_queue_short():
             with contextlib.suppress(BlockingIOError):
                 while flow.sock.send(bytes(MSS)):
                     pass
-            if step == 300:
+            if 300 <= step < 300 + LOSSES:
                 lose(flow)
             else:
                 flow.answer(1, RTT_US, ece=True)
         ktap.eq(flow.window_mode(), "pausing")
-
-
-def test_pause__must_be_earned_again_within_8_s():
-    """Four packets in five are marked, as if other flows held the queue at K."""
-    ktap.need_virtual_time("it takes minutes")
-    rtt_us = 2000
-    start_of_period()
-    with Peer() as peer:
-        flow = congested(peer, rtt_us, segments=10_000)
-        modes = []
-        for second in 3, 9:
-            while flow.sent_at_us - flow.log[0].time_us < second * 1e6:
-                flow.answer(8, rtt_us, ece=True)
-                flow.answer(1, rtt_us)
-            modes.append(flow.window_mode())
-        ktap.eq(modes, ["pausing", "steady"])
 
 
 @ktap.variants("net.dctcp_ext.subpacket", "net.fine_rto.enabled")
@@ -135,7 +148,6 @@ def test_marks__never_stop_a_flow():
     """On this path the pause would pass 200 ms, but for its cap of 100."""
     ktap.need_virtual_time("it takes minutes")
     rtt_us = 5000
-    start_of_period()
     with Peer() as peer:
         flow = long_flow(peer, rtt_us)
         lose(flow, rtt_us=rtt_us)
@@ -162,7 +174,7 @@ def test_recovery__follows_a_change_of_algorithm():
         ktap.ge(len(flow.collect()), 6, "segments sent in one burst")
 
 
-@ktap.variants(one=(1, 2), several=(4, 1))
+@ktap.variants(none=(0, 2), several=(4, 1))
 def test_timeouts__hold_the_window_at_one_for_a_while(case):
     timeouts, cwnd = case
     with Peer(sysctl=classic(600), route="initcwnd 2", grain_us=RTT_US) as peer:
@@ -170,6 +182,7 @@ def test_timeouts__hold_the_window_at_one_for_a_while(case):
         flow.write(200 * MSS)
         while flow.timer()["timeouts"] < timeouts:
             flow.expect()
+        flow.collect(RTT_US)
         flow.ack(ece=True)
         for _ in range(12):
             flow.round_trip(RTT_US, ece=True)

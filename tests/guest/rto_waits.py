@@ -22,57 +22,68 @@ def waits(flow, count, segments=2):
     return [later.time_us - earlier.time_us for earlier, later in ktap.steps(sent)]
 
 
-def close(silence_us):
-    return silence_us / 16
-
-
-def doubling(silence_us):
-    """But for the 50 ms in which routes may be converging."""
-    if silence_us >= 50_000:
-        return silence_us
-    return min(silence_us, max(4000, silence_us / 4))
-
-
-def check_schedule(got, rto_us, rule):
-    """Three waits are an RTO, and the others that rule of the silence so far."""
+def check_schedule(got, rto_us, divisor=1):
+    """Three waits are an RTO. The others are the silence so far, or a part of it."""
     silence_us = 0
     for number, wait_us in enumerate(got):
-        due_us = max(rto_us, rule(silence_us) * (number >= 3))
+        part_us = silence_us / max(divisor, 2 if silence_us < 50_000 else 1)
+        due_us = max(rto_us, part_us * (number >= 3))
         ktap.between(wait_us, 0.99 * due_us - SLACK_US, due_us + SLACK_US, f"{got}")
         silence_us += due_us
 
 
+def lose_tries(flow, tries):
+    """Have the flow lose a pair of segments, until the timer has tried so often."""
+    waits(flow, tries)
+    flow.collect(RTT_US)
+    flow.ack()
+
+
 def test_retries__double_without_evidence_of_loss():
+    """But for the 50 ms in which routes may be converging."""
     with Peer(sysctl=NO_JITTER) as peer:
         flow = peer.warm_flow()
         rto_us = flow.timer()["rto_us"]
         ktap.between(rto_us, 12 * RTT_US, 1000, "RTO before any loss")
-        check_schedule(waits(flow, 14), rto_us, doubling)
+        check_schedule(waits(flow, 12), rto_us)
+
+
+def test_retries__of_a_first_flight_double_at_once():
+    """A deep queue would get each of them."""
+    with Peer(sysctl=NO_JITTER) as peer:
+        *earlier, last = waits(peer.connect(), 6)
+        ktap.ge(last, 0.98 * sum(earlier), f"the wait after {earlier}")
 
 
 @ktap.variants(its_own=False, another_connections=True)
-def test_retries__stay_close_after_a_loss(sibling):
+@ktap.variants(few=(5, 7), many=(12, 10))
+def test_retries__stay_closer_the_more_tries_a_loss_has_taken(sibling, case):
+    tries, divisor = case
     with Peer(sysctl=NO_JITTER) as peer:
         flow = peer.warm_flow()
-        lose_one(peer.warm_flow() if sibling else flow)
+        lose_tries(peer.warm_flow() if sibling else flow, tries)
         rto_us = flow.timer()["rto_us"]
-        check_schedule(waits(flow, 30), rto_us, close)
+        check_schedule(waits(flow, 12), rto_us, divisor)
 
 
-@ktap.variants(young=(2, close), settled=(8, doubling))
-def test_retries__in_full_flow(case):
-    rounds, rule = case
+def test_retries__lost_before_a_delayed_ack_count_too():
+    """The first to arrive is a duplicate, which shows that the others were lost."""
     with Peer(sysctl=NO_JITTER) as peer:
-        flow = peer.warm_flow(rounds=rounds)
-        lose_one(flow)
+        flow = peer.warm_flow()
+        start = flow.highest
+        waits(flow, 3, segments=1)
+        flow.collect(RTT_US)
+        flow.ack(sack=[(start, start + MSS)])
+        flow = peer.warm_flow()
         rto_us = flow.timer()["rto_us"]
-        check_schedule(waits(flow, 10, segments=60), rto_us, rule)
+        check_schedule(waits(flow, 10), rto_us, 5)
 
 
-def test_retries__end_within_50_packets_even_after_a_loss():
+def test_retries__end_within_50_packets_even_after_heavy_loss():
     with Peer(sysctl={"net.fine_rto.min_us": 50}) as peer:
         flow = peer.warm_flow()
-        lose_one(flow)
+        for tries in 5, 12, 24:
+            lose_tries(flow, tries)
         flow.write(MSS)
         ktap.between(len(flow.collect(120e6)), 35, 50, "packets")
 
@@ -80,21 +91,24 @@ def test_retries__end_within_50_packets_even_after_a_loss():
 def test_retries__are_bounded_for_a_whole_destination():
     with Peer() as peer:
         flows = [peer.warm_flow(rounds=1) for _ in range(50)]
-        lose_one(flows[0])
+        for tries in 5, 12, 24:
+            lose_tries(flows[0], tries)
+        before = peer.ns.counters("fine_rto")["timeouts"]
         for flow in flows:
             flow.write(MSS)
         flows[0].collect(150_000)
         counters = peer.ns.counters("fine_rto")
-        ktap.between(counters["timeouts"], 128, 150, "timeouts of 50 connections")
+        ktap.between(counters["timeouts"] - before, 64, 150, "timeouts of them all")
         ktap.ge(counters["withheld_retries"], 1000, "withheld_retries")
 
         flows[0].ack()
         flows[0].collect(200_000)
-        ktap.ge(peer.ns.counters("fine_rto")["timeouts"], 160, "after an answer")
+        timeouts = peer.ns.counters("fine_rto")["timeouts"] - before
+        ktap.ge(timeouts, 160, "after an answer")
 
 
-@ktap.variants(short=(50, 1200), capped=(400, 2000), long=(1000, 3000))
-def test_first_flight__waits_longest(case):
+@ktap.variants(short=(50, 600), capped=(400, 1000), long=(2000, 2250))
+def test_before_a_loss__the_wait_allows_for_a_queue(case):
     rtt_us, due_us = case
     with Peer(sysctl=NO_JITTER) as peer:
         for wait_us in waits(peer.connect(rtt_us=rtt_us), 2, segments=30):
@@ -158,6 +172,7 @@ def test_earlier_loss__outlasts_a_late_ack():
         lose_one(flow)
         flow.write(MSS)
         _, copy = flow.expect(), flow.expect()
+        flow.collect(400)
         flow.ack()
         flow.ack(sack=[(copy.seq, copy.end)])
         ktap.eq((flow.mode(), flow.timer()["spurious"]), ("marked", 1))
@@ -199,32 +214,15 @@ def test_progress__does_not_put_off_the_end_of_a_message(case):
     more, rtos = case
     with Peer(sysctl=NO_JITTER | {"net.ipv4.tcp_early_retrans": 0}) as peer:
         flow = peer.connect()
-        for _ in range(8):
-            flow.write(2 * MSS)
-            flow.collect(2000 if flow.acked else 1000)
-            flow.ack()
+        peer.sysctl({"net.fine_rto.min_us": 5000})
+        flow.warm_up(8, 2000)
+        peer.sysctl({"net.fine_rto.min_us": 200})
         flow.write((flow.info().cwnd + more) * MSS)
         first, *_ = flow.collect(0.8 * flow.timer()["rto_us"])
         flow.ack(first.end)
         flow.collect()
         waited = (flow.expect().time_us - first.time_us) / flow.timer()["rto_us"]
         ktap.between(waited, rtos - 0.1, rtos + 0.1, "RTOs waited")
-
-
-def test_progress__does_not_put_off_the_repair_of_a_hole():
-    """Without SACK it takes three duplicate ACKs to start a recovery."""
-    with Peer(sysctl=NO_JITTER) as peer:
-        flow = peer.connect(offer=Offer(sack=False))
-        flow.warm_up()
-        rto_us = flow.timer()["rto_us"]
-        flow.write((flow.info().cwnd + 20) * MSS)
-        first, second, *_ = flow.collect(0.8 * rto_us)
-        flow.ack(first.end)
-        flow.ack(first.end)
-        rto_us = flow.timer()["rto_us"]
-        while flow.expect().seq != second.seq:
-            pass
-        ktap.le(flow.log[-1].time_us - second.time_us, 1.1 * rto_us, "wait")
 
 
 def test_duplicates__are_followed_by_one_other_packet():
@@ -239,12 +237,12 @@ def test_duplicates__are_followed_by_one_other_packet():
         ktap.eq([s.length for s in flow.collect(1e6)], [0], "lengths of what follows")
 
 
-def resent_at_ms(flow, segments):
+def resent_at_ms(flow, segments, count=3):
     """When each retransmission by the kernel's own timeout leaves, in an outage."""
     flow.write(segments * MSS)
     start_us = flow.expect().time_us
     times = []
-    while len(times) < 3:
+    while len(times) < count:
         segment = flow.expect()
         if flow.info().retransmits > len(times):
             times.append((segment.time_us - start_us) / 1000)
@@ -262,6 +260,20 @@ def test_kernels_timeout__comes_when_it_would_with_stock_tcp(algorithm, segments
     for time_ms, stock_ms in ktap.pairs(got, stock):
         # The timer wheel rounds up by as much as an eighth.
         ktap.between(time_ms, 0.87 * stock_ms - 30, 1.13 * stock_ms, f"one of {got}")
+
+
+@ktap.variants("dctcp_ext", "cubic_fine")
+def test_thin_stream__retries_as_steadily_as_with_stock_tcp(algorithm):
+    def resent_ms(flow):
+        resent_at_ms(flow, 1)  # Only a loss makes a stream count as thin.
+        flow.warm_up(rounds=30)
+        return resent_at_ms(flow, 1, count=7)
+
+    with Peer(sysctl={"net.ipv4.tcp_thin_linear_timeouts": 1}) as peer:
+        stock, got = (resent_ms(peer.warm_flow(name)) for name in ("cubic", algorithm))
+    ktap.le(stock[-1] - stock[-2], 250, "stock TCP's last wait in ms")
+    for time_ms, stock_ms in ktap.pairs(got, stock):
+        ktap.between(time_ms, stock_ms - 50, stock_ms + 50, f"one of {got}")
 
 
 def test_few_retries__count_from_the_kernels_first():

@@ -1,32 +1,36 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
-"""Take each rule for speed out in turn, and print the tables of design.rst.
+"""Take each rule out in turn, and measure what it earns.
 
-PYTHONPATH=scripts:selftests tests/mutation/ablate.py [RULE...]
+Run it, and then write its tables into the manual:
+
+    PYTHONPATH=scripts:selftests tests/mutation/ablate.py [RULE...]
+    scripts/dclab figures out/ablation.json
 """
 
 import json
 import subprocess
 import sys
-from statistics import fmean
 from typing import NamedTuple
 
 from dclib.scenarios.bottleneck import impair_output, star
 from dclib.stacks import STACKS
 from fault import COPY, applied, copied
+from lab import ROOT
+from lab.measure import ablation, report
 from lab.measure.benchmark.incast import ROUNDS, Point, summarise
 from lab.measure.benchmark.parts import (
     batched_acks,
     credit,
-    deep_buffers,
     grid,
     long_paths,
     random_links,
 )
 from lab.measure.benchmark.targets import KB, MB
-from rules import SPEED
+from rules import SAFETY, SPEED
 
 DRAW, LINKS, MOST_SENDERS = 101, 12, 200
+KINDS = {"speed": SPEED, "safety": SAFETY}
 
 
 class Case(NamedTuple):
@@ -36,29 +40,20 @@ class Case(NamedTuple):
     seeds: int = 4
 
 
-LONG = Case(long_paths.POINTS[0], seeds=32)
-BATCHED = Case(batched_acks.POINTS[0], seeds=8)
-GOODPUT = {
+LONG = Case(long_paths.POINTS[0], seeds=16)
+BATCHED = Case(batched_acks.POINTS[0], seeds=6)
+NAMED = {
     "shallow": Case(Point(grid.SHALLOW, 400, MB)),
-    "deep": Case(Point(grid.DEEP, 400, MB), seeds=12),
-    "fast": Case(Point(grid.FAST, 256, 4 * MB)),
-    "lossy": Case(Point(grid.SHALLOW, 1, 8 * KB), {"rounds": 500}, "loss 5%", 120),
+    "deep": Case(Point(grid.DEEP, 400, MB), seeds=6),
+    "lossy": Case(Point(grid.SHALLOW, 1, 8 * KB), {"rounds": 500}, "loss 5%", 40),
     "long": LONG,
     "batched": BATCHED,
-}
-RESENT = {
-    "slow": Case(deep_buffers.POINTS[0]),
-    # What netem does not "reorder", it delays.
-    "late": Case(
-        Point(grid.SHALLOW, 1, KB), {"rounds": 1000}, "delay 500us reorder 98%"
-    ),
 }
 WITH_CREDIT = {
-    "shallow": Case(Point(grid.SHALLOW, 100, MB)),
-    "think": Case(Point(grid.SHALLOW, 200, MB), credit.THINKING),
-    "unasked": Case(Point(grid.SHALLOW, 200, MB), credit.UNASKED),
-    "long": LONG,
-    "batched": BATCHED,
+    "shallow": Case(Point(grid.SHALLOW, 100, MB), seeds=2),
+    "think": Case(Point(grid.SHALLOW, 200, MB), credit.THINKING, seeds=2),
+    "unasked": Case(Point(grid.SHALLOW, 200, MB), credit.UNASKED, seeds=2),
+    "long": LONG._replace(seeds=8),
 }
 
 
@@ -76,50 +71,47 @@ def run(case, stack="dctcp_ext"):
     return {"mbps": figures.goodput_mbps, "resent": figures.retransmitted_percent}
 
 
-def in_guest():
-    drawn = random_links.points(4 * LINKS, DRAW)
-    drawn = [Case(point) for point in drawn if point.senders <= MOST_SENDERS]
+def in_guest(kind):
+    points = random_links.points(4 * LINKS, DRAW)
+    points = [point for point in points if point.senders <= MOST_SENDERS][:LINKS]
     figures = {
-        "goodput": [run(case) for case in GOODPUT.values()],
-        "drawn": [run(case) for case in drawn[:LINKS]],
-        "resent": [run(case) for case in RESENT.values()],
-        "credit": [run(case, "credit") for case in WITH_CREDIT.values()],
+        "named": {name: run(case) for name, case in NAMED.items() if kind == "speed"},
+        "drawn": {i: run(Case(point, seeds=2)) for i, point in enumerate(points)},
+        "credit": {name: run(case, "credit") for name, case in WITH_CREDIT.items()},
     }
     print(json.dumps(figures))
 
 
-def measure():
-    command = ["scripts/dclab", "run", "--", "tests/mutation/ablate.py", "--in-guest"]
+def measure(kind):
+    command = ["scripts/dclab", "run", "--", "tests/mutation/ablate.py", f"--{kind}"]
     output = subprocess.check_output(command, cwd=COPY, stdin=subprocess.DEVNULL)
     return json.loads(output.splitlines()[-1])
 
 
-def show(name, figures, whole):
-    def shares(group):
-        pairs = zip(figures[group], whole[group], strict=True)
-        return [100 * got["mbps"] / base["mbps"] for got, base in pairs]
-
-    drawn = shares("drawn")
-    goodput = [*shares("goodput"), fmean(drawn), min(drawn)]
-    resent = [fmean(got["resent"] for got in figures["drawn"])]
-    resent += [got["resent"] for got in figures["resent"]]
-    print(f"{name:26}", *(f"{x:7.0f}" for x in goodput), end=" ")
-    print(*(f"{x:7.1f}" for x in resent), end=" ")
-    print(*(f"{x:7.0f}" for x in shares("credit")), flush=True)
+def without_each(kind, names):
+    runs = {ablation.WHOLE: measure(kind), ablation.AGAIN: measure(kind)}
+    for name in names:
+        print(name, flush=True)
+        with applied(KINDS[kind][name]):
+            runs[name] = measure(kind)
+    return runs
 
 
 def main(names):
-    goodput, resent = (*GOODPUT, "drawn", "worst"), ("drawn", *RESENT)
-    titles = "goodput".ljust(8 * len(goodput)), "% resent".ljust(8 * len(resent))
-    print(f"{'':27}", *titles, "goodput with credit", sep="")
-    print(f"{'':26}", *(f"{x:>7}" for x in (*goodput, *resent, *WITH_CREDIT)))
+    if unknown := set(names) - {*SPEED, *SAFETY}:
+        sys.exit(f"rules.py has no rule called {', '.join(sorted(unknown))}")
+    data = {"command": ["dclab", "ablate", *names]}
     with copied():
-        whole = measure()
-        show("all rules, again", measure(), whole)
-        for name in names or SPEED:
-            with applied(SPEED[name]):
-                show(name, measure(), whole)
+        for kind, rules in KINDS.items():
+            if chosen := [name for name in rules if name in (names or rules)]:
+                data[kind] = without_each(kind, chosen)
+                ablation.TABLES[f"rules-for-{kind}"](data).show(f"Rules for {kind}")
+    report.prepare(ROOT / "out")
+    report.save_json(ROOT / "out/ablation.json", data)
 
 
 if __name__ == "__main__":
-    in_guest() if sys.argv[1:] == ["--in-guest"] else main(sys.argv[1:])
+    if sys.argv[1:] in (["--speed"], ["--safety"]):
+        in_guest(sys.argv[1].removeprefix("--"))
+    else:
+        main(sys.argv[1:])

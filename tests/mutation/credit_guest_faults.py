@@ -82,10 +82,4 @@ FAULTS = {
         "fine_rto_slot(sk)->tag = 0;",
         f"{RULES} 'bpf__*.cubic_fine'",
     ),
-    "lone_segment_is_acknowledged_early": Fault(
-        "fine_rto/delack.c",
-        "return st->tenant && ",
-        "return false && ",
-        f"{RULES} 'lone_segment__*.with_credit'",
-    ),
 }

@@ -29,7 +29,8 @@ class Fault(NamedTuple):
 def copied():
     with cache.lock(COPY.name):
         shutil.rmtree(COPY, ignore_errors=True)
-        shutil.copytree(ROOT, COPY, ignore=shutil.ignore_patterns(".*", "out"))
+        ignored = shutil.ignore_patterns(".*", "out", "__pycache__")
+        shutil.copytree(ROOT, COPY, ignore=ignored)
         try:
             yield
         finally:

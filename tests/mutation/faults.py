@@ -64,11 +64,17 @@ FAULTS = {
         "acked = tp->snd_una != ca->snd_una;",
         "rfc8257_alpha.py alpha__counts_bytes",
     ),
-    "window_ends_early": Fault(
+    "window_ends_late": Fault(
         DCTCP,
-        "after(tp->snd_una, ca->window_end)",
-        "acked && !before(tp->snd_una, ca->window_end)",
-        "rfc8257_alpha.py alpha__moves_only",
+        "before(tp->snd_una, ca->window_end)",
+        "!after(tp->snd_una, ca->window_end)",
+        "rfc8257_alpha.py alpha__decays_as_in_the_kernel",
+    ),
+    "wide_area_runs_dctcp": Fault(
+        "tcp_dctcp_ext/wide.c",
+        "&& rtt_us != ~0U",
+        "&& false",
+        "wide_area.py window__",
     ),
     "cut_too_small": Fault(
         ALPHA,

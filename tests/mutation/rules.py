@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The rules of the control law, each as the fault that takes it out."""
+"""The rules of the control law, each as the fault that takes it out.
+
+ablate.py measures what each earns.
+"""
 
 from fault import Fault
 
@@ -14,24 +17,18 @@ PAUSING = "../tests/guest/pausing.py"
 WAITS = "../tests/guest/rto_waits.py"
 WINDOW = "tcp_dctcp_ext/window.c"
 
-# These are for speed. ablate.py measures what each earns.
+# These are for speed.
 SPEED = {
-    "no_cold_rto": Fault(
-        POLICY,
-        "return rto_cold_us(rtt_us);",
-        "return rto_lossless_us(rtt_us);",
-        f"{WAITS} first_flight__waits",
-    ),
     "no_guess_at_the_queue": Fault(
         RTO,
-        "max(rto_lossy_us(rtt_us), rto_guess_us(rtt_us))",
-        "rto_lossy_us(rtt_us)",
-        f"{WAITS} retries__double",
+        "RTO_GUESS_RTTS * rtt_us,",
+        "rtt_us,",
+        f"{WAITS} before_a_loss__",
     ),
     "no_short_rto_after_a_loss": Fault(
         POLICY,
-        "return rto_lossy_us(rtt_us);",
-        "return rto_lossless_us(rtt_us);",
+        "rto_lossy_us(",
+        "rto_lossless_us(",
         f"{WAITS} after_a_loss__",
     ),
     "no_probes": Fault(
@@ -42,33 +39,27 @@ SPEED = {
     ),
     "no_close_retries": Fault(
         RTO,
-        "if (losing && tries",
-        "if (false && tries",
-        f"{WAITS} retries__stay_close_after_a_loss.its_own",
+        "min(usual + 1,",
+        "min(!!usual + 1U,",
+        f"{WAITS} 'retries__stay_close*its_own'",
     ),
     "no_shared_evidence": Fault(
         POLICY,
-        "fine_rto_dest_lossy(st)",
-        "false",
-        f"{WAITS} retries__stay_close_after_a_loss.another",
+        "fine_rto_dest_tries(st)",
+        "fine_rto_congested(st) * fine_rto_dest_tries(st)",
+        f"{WAITS} 'retries__stay_close*another'",
+    ),
+    "no_evidence_from_delayed_acks": Fault(
+        HOOKS,
+        "if (st->backoff > 1)",
+        "if (false)",
+        f"{WAITS} retries__lost_before",
     ),
     "no_tail_rule": Fault(
         POLICY,
-        "if (tcp_send_head(st->sk))",
-        "if (true)",
+        "if (!tcp_send_head(st->sk))",
+        "if (false)",
         f"{WAITS} progress__does_not_put_off_the_end",
-    ),
-    "no_hole_rule": Fault(
-        POLICY,
-        "tp->sacked_out && !tp->lost_out && !tp->retrans_out",
-        "false",
-        f"{WAITS} progress__does_not_put_off_the_repair",
-    ),
-    "no_reordering_timer": Fault(
-        TIMER,
-        "icsk_pending != ICSK_TIME_REO_TIMEOUT)",
-        "icsk_pending)",
-        "rto_gentle.py reordering_window__",
     ),
     "no_quick_ack_for_marks": Fault(
         DELACK,
@@ -78,33 +69,33 @@ SPEED = {
     ),
     "no_window_of_one": Fault(
         WINDOW,
-        "dctcp_may_go_below_two(sk) ? 1 : 2",
-        "dctcp_may_go_below_two(sk) ? 2 : 2",
+        "DCTCP_SMALL_FLOOR ? 2 : 1",
+        "DCTCP_SMALL_FLOOR ? 2 : 2",
         f"{PAUSING} timeouts__hold",
     ),
     "no_marks_in_recovery": Fault(
         WINDOW,
-        "unlikely(ca->small_windows) && ca->ece",
-        "false",
+        "ca->ece && inet_csk(sk)",
+        "false && inet_csk(sk)",
         f"{PAUSING} timeouts__and_marks",
     ),
     "no_ramp": Fault(
         WINDOW,
-        "calm && tcp_is_cwnd_limited(sk)",
-        "calm && false",
+        "if (dctcp_may_ramp(sk))",
+        "if (dctcp_may_ramp(sk) && false)",
         "straggler.py drained_queue__",
     ),
-    "no_giving_back": Fault(
+    "no_restart": Fault(
         WINDOW,
-        "tcp_priv_limit_cwnd(sk, ca->reno_cwnd);",
-        "ca->reno_cwnd = 0;",
-        "straggler.py drained_queue__",
+        "if (!periods ||",
+        "if (true ||",
+        "straggler.py idle_window__halves",
     ),
-    "no_batched_mode": Fault(
-        WINDOW,
-        "if (again && ",
-        "if (again && false && ",
-        "straggler.py batched_acks__",
+    "no_pacing_of_batches": Fault(
+        "tcp_dctcp_ext/pacing.c",
+        "if (uneven && ca->uneven)",
+        "if (false)",
+        "pacing.py batched_acks__",
     ),
     "no_pacing": Fault(
         "tcp_dctcp_ext/pacing.c",
@@ -118,33 +109,33 @@ SPEED = {
 SAFETY = {
     "retries_need_no_evidence": Fault(
         RTO,
-        "if (losing && tries",
-        "if (tries",
+        "min(usual + 1,",
+        "min(usual + 16,",
         f"{WAITS} retries__double",
     ),
     "close_retries_never_end": Fault(
         RTO,
-        " && tries < RTO_CLOSE_TRIES",
-        "",
+        "tries >= RTO_CLOSE_TRIES",
+        "false",
         f"{WAITS} retries__end",
     ),
-    "close_retries_in_full_flow": Fault(
-        POLICY,
-        "losing && !fine_rto_in_full_flow(st)",
-        "losing || (false && fine_rto_in_full_flow(st))",
-        f"{WAITS} retries__in_full_flow.settled",
-    ),
-    "young_flow_is_in_full_flow": Fault(
-        POLICY,
-        "st->est.flights >= RTO_YOUNG_FLIGHTS",
-        "true",
-        f"{WAITS} retries__in_full_flow.young",
+    "close_retries_ignore_the_usual": Fault(
+        RTO,
+        "min(usual + 1,",
+        "min(16 * usual + 1,",
+        f"{WAITS} retries__stay_close",
     ),
     "retries_sleep_through_a_reroute": Fault(
-        RTO,
-        "silence_us < RTO_REROUTE_US",
+        POLICY,
+        "st->silence_us < FINE_RTO_REROUTE_US",
         "false",
         f"{WAITS} retries__double",
+    ),
+    "first_flight_expects_a_reroute": Fault(
+        POLICY,
+        "?: st->mode != FINE_RTO_COLD",
+        "?: true",
+        f"{WAITS} retries__of_a_first_flight",
     ),
     "destination_has_no_bound": Fault(
         "fine_rto/dests.c",
@@ -182,12 +173,6 @@ SAFETY = {
         "false",
         f"{WAITS} lost_acks__",
     ),
-    "reordering_is_a_loss": Fault(
-        TIMER,
-        "tp->reord_seen ?",
-        "false ?",
-        "rto_gentle.py reordering_path__",
-    ),
     "retry_clock_starts_early": Fault(
         MODE,
         "tcp_priv_restart_retry_clock(st->sk);",
@@ -196,8 +181,8 @@ SAFETY = {
     ),
     "kernels_timeout_is_put_off": Fault(
         TIMER,
-        "left < (long)inet_csk(st->sk)->icsk_rto",
-        "false",
+        "max(left, 0L)",
+        "max(left, (long)TCP_RTO_MIN)",
         f"{WAITS} kernels_timeout__",
     ),
     "duplicates_come_last": Fault(
@@ -224,11 +209,17 @@ SAFETY = {
         "list_empty(&skb->tcp_tsorted_anchor) && !(sacked & TCPCB_SACKED_ACKED) &&",
         "rto_hazards.py undo__does_not_hide_a_later_loss.split",
     ),
-    "small_window_waits": Fault(
-        TIMER,
-        "tcp_priv_run_timer(st->sk, ICSK_TIME_PROBE0);",
+    "lone_segment_is_acked_early": Fault(
+        DELACK,
+        " && !st->awaiting)",
+        ")",
+        "rto_gentle.py delack__spares",
+    ),
+    "lone_segment_always_waits": Fault(
+        DELACK,
+        " && !st->peer_resends",
         "",
-        "rto_gentle.py small_window__",
+        "rto_gentle.py delack__spares",
     ),
     "delayed_ack_is_a_loss": Fault(
         PEER,
@@ -241,6 +232,12 @@ SAFETY = {
         "fine_rto_dest_delay_us(st)",
         "0",
         "unmodified_peer.py requests__few_are_sent_twice_on_brief",
+    ),
+    "peer_must_send_dsacks": Fault(
+        PEER,
+        "(tcp_is_reno(tp) || again)",
+        "(tcp_is_reno(tp) || (again && false))",
+        "../tests/guest/delayed_acks.py no_dsack__",
     ),
     "fin_is_resent_at_once": Fault(
         PEER,
@@ -274,62 +271,74 @@ SAFETY = {
     ),
     "ramp_into_a_busy_long_path": Fault(
         WINDOW,
-        "if (dctcp_long_path(sk))",
-        "if (dctcp_pacing_spreads(sk))",
+        "path_us / DCTCP_IDLE_DIV",
+        "path_us / 2",
         "straggler.py long_path__is_idle",
-    ),
-    "queue_taken_for_batching": Fault(
-        WINDOW,
-        " && !dctcp_long_path(sk))",
-        ")",
-        "straggler.py uneven_rtts__",
     ),
     "marks_alone_cause_pauses": Fault(
         WINDOW,
-        "\tif (ca->overloaded && !dctcp_contested(ca))",
-        "\tif (long_flow && !dctcp_contested(ca))",
+        "u8 losses = dctcp_new_losses(sk);",
+        "u8 losses = dctcp_new_losses(sk) + ca->ece;",
         "subpacket.py marks__alone",
+    ),
+    "spurious_timeout_lowers_the_floor": Fault(
+        WINDOW,
+        "floor(ca->floor, spurious)",
+        "floor(ca->floor, 0)",
+        f"{PAUSING} spurious_timeouts__",
     ),
     "pause_ignores_the_age": Fault(
         WINDOW,
-        "gap_us = min(gap_us, dctcp_message_us(sk) / DCTCP_GAP_AGE_DIV);",
-        "",
+        "dctcp_message_us(sk) / DCTCP_PAUSE_AGE_DIV",
+        "dctcp_message_us(sk)",
         f"{PAUSING} pause__is_a_small_part",
+    ),
+    "shut_out_flow_starts_fast": Fault(
+        WINDOW,
+        "return DCTCP_SHUT_OUT_LOSSES;",
+        "timeouts |= 1;",
+        f"{PAUSING} shut_out__",
     ),
     "last_packets_pause": Fault(
         WINDOW,
-        "gap_us && dctcp_far_from_done(sk)",
-        "gap_us && (dctcp_far_from_done(sk) || true)",
+        "\t\tmost_us = 0;",
+        "\t\tmost_us++;",
         f"{PAUSING} pause__is_not_for",
     ),
     "short_queue_is_a_short_flow": Fault(
         WINDOW,
-        "return dctcp_writer_waits(sk) ||",
-        "return",
+        "!(sk->sk_socket &&",
+        "!(false &&",
         f"{PAUSING} pause__is_for_a_program",
     ),
-    "pausing_yields_to_anyone": Fault(
-        WINDOW,
-        "ca->mark_run++;",
-        "return;",
-        f"{PAUSING} marks__that_pausing",
+    "floor_never_creeps_up": Fault(
+        "tcp_dctcp_ext/dctcp_math.h",
+        "DCTCP_CREEP / max(floor, 1U)",
+        "0",
+        f"{PAUSING} marks__without_loss",
     ),
-    "pausing_never_lapses": Fault(
+    "slow_start_ignores_the_queue": Fault(
         WINDOW,
-        "if (ca->period == period)",
-        "if (ca->period == period || true)",
-        f"{PAUSING} pause__must_be_earned",
+        "ca->rtt_us / 2 > max_t(",
+        "0 > max_t(",
+        "straggler.py slow_start__",
     ),
-    "wide_area_flow_grows_fast": Fault(
+    "batches_excuse_any_queue": Fault(
         WINDOW,
-        "dctcp_message_us(sk) < DCTCP_FAST_GROWTH_US",
-        "true",
-        "straggler.py wide_area_flow__",
+        "dctcp_path_us(sk), ca->batch_us)",
+        "dctcp_path_us(sk), -!!ca->batch_us)",
+        "pacing.py batched_acks__excuse",
+    ),
+    "old_message_grows_fast": Fault(
+        WINDOW,
+        "    DCTCP_RAMP_US)",
+        "    U32_MAX)",
+        "straggler.py old_message__",
     ),
     "long_flow_grows_fast": Fault(
         WINDOW,
-        "if (long_flow || !dctcp_may_grow_fast(sk))",
-        "if (!dctcp_may_grow_fast(sk))",
+        "DCTCP_RAMP_RTTS * path_us",
+        "U32_MAX",
         "straggler.py long_flow__",
     ),
 }

@@ -36,6 +36,11 @@ static u64 div_u64(u64 dividend, u32 divisor)
 	return dividend / divisor;
 }
 
+static u64 div64_u64(u64 dividend, u64 divisor)
+{
+	return dividend / divisor;
+}
+
 /* Export every "static inline" function. */
 #define static
 #define inline
@@ -44,6 +49,6 @@ static u64 div_u64(u64 dividend, u32 divisor)
 #include "../../tcp_dctcp_ext/dctcp_math.h"
 
 const u32 alpha_one = DCTCP_ALPHA_ONE;
-const u32 gap_max_us = DCTCP_GAP_MAX_US;
+const u32 packet = DCTCP_PACKET;
 const u32 rto_max_us = RTO_MAX_US;
 const u32 estimator_size = sizeof(struct rto_estimator);

@@ -21,7 +21,7 @@ class Library(ctypes.CDLL):
 
 
 def setUpModule():
-    global lib, ONE, GAP_MAX_US, RTO_MAX_US
+    global lib, ONE, PACKET, RTO_MAX_US
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "linux").mkdir()
         for header in "math64.h", "minmax.h", "types.h":
@@ -34,7 +34,7 @@ def setUpModule():
         )
         lib = Library(built)
     ONE, RTO_MAX_US = constant("alpha_one"), constant("rto_max_us")
-    GAP_MAX_US = constant("gap_max_us")
+    PACKET = constant("packet")
 
 
 def constant(name):
@@ -123,52 +123,56 @@ class Cut(Seeded):
             self.assertTrue(max(cwnd // 2, 1) <= got <= max(cwnd, 2), (cwnd, alpha))
 
 
-class Gap(Seeded):
-    def draw(self):
-        return self.number(0, GAP_MAX_US), self.number(1, GAP_MAX_US)
-
-    def test_marks_and_timeouts_lengthen_it(self):
+class Floor(Seeded):
+    def test_each_loss_takes_a_sixth(self):
         for _ in range(TRIALS):
-            (gap, rtt), timeouts = self.draw(), self.number(0, 255)
-            lost = gap / 8 + 2 * rtt * min(timeouts, 8)
-            step = lost if timeouts else gap / 64 + rtt / 16
-            got = lib.dctcp_longer_gap(gap, rtt, timeouts)
-            self.assertNear(got, min(gap + step, GAP_MAX_US), 2, (gap, rtt))
-            self.assertGreaterEqual(got, min(gap + 1, GAP_MAX_US))
+            floor, losses = self.number(1, 2 * PACKET), self.number(0, 255)
+            got = lib.dctcp_lower_floor(floor, losses)
+            self.assertNear(got, floor * (5 / 6) ** losses, 6, (floor, losses))
+            self.assertGreater(got, 0)
 
-    def test_clean_ack_shortens_it(self):
+    def test_each_ack_adds_by_the_formula(self):
         for _ in range(TRIALS):
-            gap, rtt = self.draw()
-            for empty, part in (False, 16), (True, 4):
-                got = lib.dctcp_shorter_gap(gap, rtt, empty)
-                self.assertNear(got, max(gap - (gap + rtt) / part, 0), 1, (gap, rtt))
+            floor = self.number(1, 2 * PACKET)
+            for marked, room, part in (0, 0, 1 / 16), (1, 1, 1 / 64), (1, 0, 0):
+                exact = min(floor * (1 + part) + 60 * PACKET / floor, 2 * PACKET)
+                if floor >= PACKET and not marked:
+                    exact = 2 * PACKET
+                got = lib.dctcp_raise_floor(floor, marked, room)
+                self.assertNear(got, exact, 2, (floor, marked, room))
 
-    def test_contested_gap_grows_to_at_most_two_round_trips(self):
+    def test_a_spurious_loss_is_taken_back(self):
         for _ in range(TRIALS):
-            gap, rtt = self.draw()
-            most, shorter = min(2 * rtt, GAP_MAX_US), max(gap - (gap + rtt) / 16, 0)
-            after_loss = min(gap + rtt, most) if gap < most else shorter
-            for timeouts, exact in (1, after_loss), (0, shorter):
-                got = lib.dctcp_contested_gap(gap, rtt, timeouts)
-                self.assertNear(got, exact, 1, (gap, rtt))
+            floor, losses = self.number(PACKET, 2 * PACKET), self.number(0, 8)
+            got = lib.dctcp_restore_floor(lib.dctcp_lower_floor(floor, losses), losses)
+            self.assertNear(got, floor, 30, (floor, losses))
+            self.assertEqual(lib.dctcp_restore_floor(floor, 255), 2 * PACKET)
+
+    def test_a_pause_makes_a_window_of_the_floor(self):
+        for _ in range(TRIALS):
+            floor, rtt = self.number(1, PACKET), self.number(1, RTO_MAX_US)
+            exact = min(rtt * (Fraction(PACKET, floor) - 1), 100_000)
+            got = lib.dctcp_pause_us(floor, rtt, 32768)
+            self.assertNear(got, exact, 2, (floor, rtt))
+            window = PACKET * Fraction(rtt, rtt + got)
+            self.assertNear(lib.dctcp_floor_for(got, rtt), window, 1, (got, rtt))
 
     def test_pause_varies_by_a_quarter_either_way(self):
         for rand, expected in (0, 750), (32768, 1000), (65535, 1249):
-            self.assertEqual(lib.dctcp_varied_gap(1000, rand), expected)
+            self.assertEqual(lib.dctcp_pause_us(PACKET // 2, 1000, rand), expected)
 
-    def test_clean_acks_close_any_gap(self):
-        for rtt in 1, 2, 15, 100, 10_000, GAP_MAX_US:
-            gap = GAP_MAX_US
-            for _ in range(160):
-                gap = lib.dctcp_shorter_gap(gap, rtt, False)
-            self.assertEqual(gap, 0, rtt)
+    def test_clean_acks_restore_any_floor(self):
+        floor = 0
+        for _ in range(100):
+            floor = lib.dctcp_raise_floor(floor, False, False)
+        self.assertEqual(floor, 2 * PACKET)
 
     def test_garbage_stays_in_range(self):
         for _ in range(TRIALS):
-            inputs = self.number(0, U32_MAX), self.number(0, U32_MAX), self.number(0, 1)
-            self.assertLessEqual(lib.dctcp_longer_gap(*inputs), GAP_MAX_US, inputs)
-            self.assertLessEqual(lib.dctcp_shorter_gap(*inputs), GAP_MAX_US, inputs)
-            self.assertLessEqual(lib.dctcp_contested_gap(*inputs), GAP_MAX_US, inputs)
+            floor, rtt = self.number(0, U32_MAX), self.number(0, U32_MAX)
+            self.assertLessEqual(lib.dctcp_raise_floor(floor, 0, 0), 2 * PACKET, floor)
+            self.assertLessEqual(lib.dctcp_pause_us(floor, rtt, 0xFFFF), 125_000, floor)
+            self.assertLessEqual(lib.dctcp_floor_for(floor, rtt), PACKET, rtt)
 
 
 def estimator(*samples_us):
@@ -245,7 +249,6 @@ class Gentle(Seeded):
             self.assertEqual(lib.rto_lossy_us(rtt), 9 * rtt // 8)
             lossless = max(9 * rtt // 8, min(12 * rtt, 1000))
             self.assertEqual(lib.rto_lossless_us(rtt), lossless)
-            self.assertEqual(lib.rto_cold_us(rtt), max(3 * rtt, min(24 * rtt, 2000)))
 
     def test_a_young_flow_believes_any_rtt(self):
         self.assertEqual(self.longest(100, 5000, 100), 5000)
@@ -269,13 +272,9 @@ class Gentle(Seeded):
     def test_retries_are_level_then_close_or_doubling(self):
         for _ in range(TRIALS):
             rto, silence = self.number(50, RTO_MAX_US), self.number(0, RTO_MAX_US)
-            tries, losing = self.number(0, 255), self.number(0, 1)
-            part = silence
-            if losing and tries < 32:
-                part = silence // 16
-            elif silence < 50_000 and tries < 36:
-                part = min(silence, max(4 * rto, 4000, silence // 4))
-            got = lib.rto_retry_us(rto, silence, tries, losing)
+            tries, usual = self.number(0, 255), self.number(0, 255)
+            part = silence // min(usual + 1, 10) if tries < 32 else silence
+            got = lib.rto_retry_us(rto, silence, tries, usual)
             self.assertEqual(got, rto if tries < 3 else max(rto, part))
 
 

@@ -17,7 +17,7 @@ from dclib.stacks import ABLATIONS, COMPARED
 from lab import ROOT, LabError
 from lab.commands import figures
 from lab.commands.experiment import EXPERIMENTS
-from lab.measure import cost_tables, manual
+from lab.measure import ablation, cost_tables, manual
 from lab.measure.benchmark.parts import credit, grid, long_flows, random_links
 
 
@@ -64,6 +64,15 @@ def experiment(name, *words):
     return {"command": ["dclab", "experiment", name, *words], "rows": [row]}
 
 
+def ablated(*names):
+    def run(mbps):
+        case = {"mbps": mbps, "resent": 7}
+        return {"named": {"deep": case}, "drawn": {"0": case}, "credit": {"0": case}}
+
+    runs = {ablation.WHOLE: run(800), "some_rule": run(600)}
+    return {"command": ["dclab", "ablate", *names], "speed": runs, "safety": runs}
+
+
 def cost(*parts):
     keys = "instructions", "acks_a_segment", "timer_starts_an_ack"
     results = [
@@ -98,7 +107,7 @@ class Figures(unittest.TestCase):
 
     def test_each_table_has_one_place_and_each_place_a_table(self):
         places = [name for page in manual.pages(ROOT) for name in manual.names(page)]
-        tables = [*figures.BENCH, *cost_tables.TABLES]
+        tables = [*figures.BENCH, *cost_tables.TABLES, *ablation.TABLES]
         tables += [f"experiment-{name}" for name in EXPERIMENTS]
         self.assertEqual(sorted(places), sorted(tables))
 
@@ -136,6 +145,12 @@ class Figures(unittest.TestCase):
             )
             self.assertEqual(new, old)
 
+    def test_ablations_fill_the_tables_of_the_design(self):
+        self.assertEqual(self.rewrite(ablated()), set(ablation.TABLES))
+        text = self.texts()["design.rst"]
+        self.assertRegex(text, r"\nsome rule +75 +75 +75 +7 +75 +75\n")
+        self.assertRegex(text, r"\nsome rule +75 +75 +7 +75 +75\n")
+
     def test_part_of_a_run_leaves_the_other_tables(self):
         runs = released_bench(("ours", *ABLATIONS)), cost("qdisc")
         self.assertEqual(self.rewrite(*runs), {"ablations", "cost-qdisc"})
@@ -144,6 +159,7 @@ class Figures(unittest.TestCase):
         for run, cause in (
             (released_bench(sysctls={"net.fine_rto.min_us": "1"}), "no --sysctl"),
             (experiment("queue", "--rate=10gbit"), "no --rate"),
+            (ablated("some_rule"), "every rule"),
             ({"command": ["dclab", "demo"]}, "not from dclab bench"),
             (released_bench() | {"incast": 3}, "damaged"),
             ({"version": 2}, "version 1"),

@@ -181,7 +181,7 @@ class Command(unittest.TestCase):
             ("--seeds 5-3", "runs backwards"),
             ("--seeds 1,x", "'x' is not a number"),
             ("--seeds 0-99999", "more than 10000 seeds"),
-            ("--stack bbr", "'bbr' is not one of receiver_only, credit, cubic"),
+            ("--stack bbr", "'bbr' is not one of receiver_only, credit, dctcp_ext"),
             ("--baselines-from /dev/null", "is not JSON"),
             (f"--baselines-from {self.saved}", "does not hold results of mixes"),
         ):

@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Rewrite the tables in the manual and the README from saved results.
 
-Takes the JSON of "dclab bench", "dclab experiment" and "dclab cost".  A table
-is rewritten from the last file that has all its rows and columns.  If none
-has, it is left as it is.
+Takes the JSON of "dclab bench", "dclab experiment", "dclab cost" and
+tests/mutation/ablate.py.  A table is rewritten from the last file that has all
+its rows and columns.  If none has, it is left as it is.
 
     dclab figures out/bench.json out/cost.json out/queue.json
 """
@@ -16,7 +16,7 @@ from pathlib import Path
 
 from lab import ROOT, LabError
 from lab.commands.experiment import EXPERIMENTS
-from lab.measure import cost_tables, experiments, manual, report
+from lab.measure import ablation, cost_tables, experiments, manual, report
 from lab.measure.benchmark import incast
 from lab.measure.benchmark.parts import PARTS
 from lab.measure.manual import Block
@@ -47,8 +47,12 @@ def _makers(path: Path, data: Json) -> Makers:
         return BENCH
     if command == "cost":
         return cost_tables.TABLES
+    if command == "ablate":
+        if words:
+            raise LabError(f"{path}: the manual's runs take out every rule")
+        return ablation.TABLES
     if command != "experiment":
-        raise LabError(f"{path} is not from dclab bench, experiment or cost")
+        raise LabError(f"{path} is not from dclab bench, experiment, cost or ablate.py")
     for word in words:
         if word.startswith("--") and word.partition("=")[0] != "--out":
             raise LabError(f"{path}: the manual's runs have no {word}")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Look for traffic that credit leaves worse off, in situations drawn at random.
+"""Look for traffic that a stack leaves worse off, in situations drawn at random.
 
 A seed draws a link, its hosts, and up to three tenants.  Each mix is run under
 stock cubic, tuned cubic and the stack on trial.  The exit status is 1 if a
@@ -30,8 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=units.one_of(*trial.ON_TRIAL, "cubic"),
         default="receiver_only",
         metavar="NAME",
-        help="receiver_only (the default), credit for all hosts, "
-        "or cubic to judge stock TCP against itself",
+        help="receiver_only (the default), credit for all hosts, dctcp_ext for "
+        "all hosts without credit, or cubic to judge stock TCP against itself",
     )
     add(
         "--seeds",

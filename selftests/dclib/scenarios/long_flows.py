@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Long-flow scenarios and what they must show, for tests and benchmarks alike.
 
-All run at 1 Gbit/s and 80 us into a 150 KB port.
+All but the lasting one run at 1 Gbit/s and 80 us into a 150 KB port.
 """
 
 import dataclasses
 import functools
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -18,6 +19,7 @@ Figures = dict[str, float]
 
 LINK = Link(buffer=150 * 1024, threshold=30 * 1024)
 LINK_K20 = dataclasses.replace(LINK, threshold=20 * FRAME)
+SLOW_LINK = Link(10**8, 400, 38_000, 9000)
 MS = 1000
 
 
@@ -29,10 +31,10 @@ class Scenario:
     at_most: Mapping[str, float] = field(default_factory=dict)
 
 
-def _figures(result: Result) -> Figures:
+def _figures(result: Result, link: Link = LINK) -> Figures:
     return {
         "goodput_mbps": result["goodput_mbps"],
-        "percent_of_limit": 100 * result["goodput_mbps"] / LINK.limit_mbps,
+        "percent_of_limit": 100 * result["goodput_mbps"] / link.limit_mbps,
         "retransmitted_percent": (
             100 * result["retransmitted_bytes"] / max(result["bytes"], 1)
         ),
@@ -45,6 +47,32 @@ def _many_flows(stack: Stack, seed: int) -> Figures:
     with star(LINK, stack, 400, seed=seed) as network:
         result = network.long(flows=400, warmup_us=100 * MS, duration_us=500 * MS)
     return _figures(result)
+
+
+def _thousands(stack: Stack, seed: int) -> Figures:
+    with star(LINK, stack, 16, seed=seed) as network:
+        result = network.long(flows=2000, warmup_us=400 * MS, duration_us=1400 * MS)
+    return _figures(result)
+
+
+def _lasting(stack: Stack, seed: int) -> Figures:
+    """100 flows share a port with room for 25 packets, for ten seconds."""
+    times = {"warmup_us": 2000 * MS, "duration_us": 10_000 * MS}
+    counts = []
+    built = star(SLOW_LINK, stack, 4, seed=seed)
+    with built as network, network.client("long", flows=100, **times) as run:
+        run.start()
+        time.sleep(2)
+        for _ in range(32):
+            snmp = [host.ns.snmp() for host in network.senders]
+            counts.append([sum(each[key] for each in snmp) for key in _SEGMENTS])
+            time.sleep(0.25)
+        result = run.result()
+    worst = max(
+        100 * (resent - resent_before) / (sent - sent_before)
+        for (resent_before, sent_before), (resent, sent) in zip(counts, counts[1:])
+    )
+    return _figures(result, SLOW_LINK) | {"worst_quarter_second_percent": worst}
 
 
 def _two_flows(stack: Stack, seed: int) -> Figures:
@@ -73,6 +101,7 @@ def _beside_dctcp(stack: Stack, seed: int, *, stock_receiver: bool) -> Figures:
         return _figures(network.long(warmup_us=50 * MS, duration_us=250 * MS))
 
 
+_SEGMENTS = "TcpRetransSegs", "TcpExtTCPOrigDataSent"
 _FAIR = {"jain": 0.95}
 
 SCENARIOS = {
@@ -81,6 +110,15 @@ SCENARIOS = {
         _many_flows,
         at_least={"goodput_mbps": 900, "jain": 0.85},
         at_most={"retransmitted_percent": 1},
+    ),
+    "thousands": Scenario(
+        "2000 flows", _thousands, at_least={"goodput_mbps": 900, "jain": 0.85}
+    ),
+    "lasting": Scenario(
+        "100 flows, 100 Mbit/s, 10 s",
+        _lasting,
+        at_least={"percent_of_limit": 95, "jain": 0.9},
+        at_most={"worst_quarter_second_percent": 5},
     ),
     "two_flows": Scenario(
         "2 flows",

@@ -52,7 +52,11 @@ _FIRST_BYTE = 1_000_000
 _NO_FLAGS = Flag(0)
 _PATIENCE_US = 5e6
 # The sysctls that hold times, and the most that each takes.
-_TIMES = {"net.fine_rto.min_us": 1_000_000, "net.fine_rto.delack_us": 40_000}
+_TIMES = {
+    "net.fine_rto.min_us": 1_000_000,
+    "net.fine_rto.delack_us": 40_000,
+    "net.dctcp_ext.max_rtt_us": 10_000_000,
+}
 # On a stretched clock, in grains: the least timeout of the fine timer, unless
 # the test sets one, and the kernel's.
 _FINE_RTO_GRAINS = 12

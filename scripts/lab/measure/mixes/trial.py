@@ -15,7 +15,8 @@ from lab.measure.report import Json
 from lab.vm import guest
 
 KEY = "mixes"  # of the runs, in the JSON
-ON_TRIAL = ("receiver_only", "credit")
+WITH_CREDIT = ("receiver_only", "credit")
+ON_TRIAL = (*WITH_CREDIT, "dctcp_ext")
 BASELINES = {"stock": "cubic", "tuned": "cubic_tuned"}
 
 
@@ -36,7 +37,7 @@ class Outcome:
     @property
     def faulty(self) -> bool:
         return bool(self.harmed) or (
-            self.stack in ON_TRIAL and not all(self.rescues.values())
+            self.stack in WITH_CREDIT and not all(self.rescues.values())
         )
 
     def describe(self, *, verbose: bool) -> Iterator[str]:

@@ -85,9 +85,11 @@ class Tally:
 
     @property
     def passed(self) -> bool:
-        """Stock TCP on trial is a check of the judge, and need rescue nobody."""
+        """Only credit promises to rescue. Stock TCP on trial checks the judge."""
+        stack = STACKS[self.stack]
+        promises = (stack.receiver or stack).credit
         return self.harmed_percent <= MOST_HARMED_PERCENT and (
-            self.stack == "cubic" or self.rescued_percent >= LEAST_RESCUED_PERCENT
+            not promises or self.rescued_percent >= LEAST_RESCUED_PERCENT
         )
 
     def __str__(self) -> str:

@@ -24,6 +24,7 @@ from lab.measure.benchmark.parts import (
     long_paths,
     mixes,
     random_links,
+    short_messages,
     web_search,
 )
 
@@ -43,6 +44,7 @@ PARTS = {
     "credit-roll-out": credit_roll_out,
     "credit-cards": credit_cards,
     "mixes": mixes,
+    "short-messages": short_messages,
     "web-search": web_search,
     "instructions": instructions,
     "credit-instructions": credit_instructions,

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""rx_credit in random mixes of traffic, as "dclab mixes" judges it."""
+"""Random mixes of traffic, as "dclab mixes" judges them."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -17,8 +17,9 @@ def judge(tally: Tally, command: str) -> Iterator[Verdict]:
     where, name = f"{tally.mixes} mixes", tally.stack
     most, least = verdict.MOST_HARMED_PERCENT, verdict.LEAST_RESCUED_PERCENT
     yield Verdict(where, f"{name} % harmed", tally.harmed_percent, "<=", most, command)
-    rescued = tally.rescued_percent
-    yield Verdict(where, f"{name} % rescued", rescued, ">=", least, command)
+    if name in trial.WITH_CREDIT:
+        rescued = tally.rescued_percent
+        yield Verdict(where, f"{name} % rescued", rescued, ">=", least, command)
 
 
 def _table(data: Json, stacks: tuple[str, ...] = trial.ON_TRIAL) -> Table:
