@@ -45,18 +45,24 @@ def test_small_answers__are_repaired_at_once(sysctls):
     at_most(max(result["round_us"]) / MS, 10, "ms for the slowest round")
 
 
+def resent_with_late_answers(net, think_s):
+    pairs = ((near, far),) = net.connect()
+    for _ in range(200):
+        deliver(near, far)
+        time.sleep(think_s)
+        deliver(far, near)
+    return resent(pairs)
+
+
 @both_algorithms
 @tcp_options
 def test_late_answers__draw_few_retransmissions(algorithm, sysctls):
     """A stock server delays the ACK of a request while it thinks."""
     with Network(algorithm, sysctls=sysctls) as net:
         net.run_instead("cubic", [net.receiver])
-        pairs = ((near, far),) = net.connect()
-        for _ in range(200):
-            deliver(near, far)
-            time.sleep(0.005)
-            deliver(far, near)
-        at_most(resent(pairs), 10, "retransmissions in 200 requests")
+        at_most(
+            resent_with_late_answers(net, 0.005), 10, "retransmissions in 200 requests"
+        )
 
 
 @both_algorithms
@@ -65,12 +71,9 @@ def test_no_dsack__draws_few_retransmissions(algorithm):
     with Network(algorithm) as net:
         net.run_instead("dctcp", [net.receiver])
         net.receiver.ns.sysctl({"net.ipv4.tcp_dsack": 0})
-        pairs = ((near, far),) = net.connect()
-        for _ in range(200):
-            deliver(near, far)
-            time.sleep(0.01)
-            deliver(far, near)
-        at_most(resent(pairs), 9, "retransmissions in 200 requests")
+        at_most(
+            resent_with_late_answers(net, 0.01), 9, "retransmissions in 200 requests"
+        )
 
 
 def stalled_uploads(receiver):
