@@ -17,8 +17,6 @@ TITLES = {
     "qdisc": "The qdisc alone: instructions a packet, beyond those of bfifo",
     "port": "A bridge's port: instructions a packet, beyond those with no qdisc",
     "idle": "Idle connections",
-    "credit": "dctcp_ext with rx_credit off and on: instructions, as above",
-    "priority": "dctcp_ext with tx_priority off and on: instructions, as above",
 }
 ALGORITHMS = ("dctcp", "dctcp_ext")
 # For each part that compares them: rows of a label and the arguments of cost.py.
@@ -38,24 +36,18 @@ KINDS = ("bfifo", "red", "dcmark")
 RATES = {"Empty": "100gbit", "With a queue": "100mbit"}
 PORTS = ("none", "prio", "pfc")
 IDLE = ("idle", 500)
-CREDIT: dict[str, Job] = {
-    "One bulk flow, GSO off, marking": ("transfer", False, True),
-    "Request and response": ("requests",),
-    "Incast, 1,000 connections": ("connections", 1000),
-    "Incast, 10,000 connections": ("connections", 10000),
-}
-PRIORITY: dict[str, Job] = {
+# The workloads in which the benchmark compares a module off and on.
+OFF_AND_ON: dict[str, Job] = {
     "One bulk flow, GSO on, marking": ("transfer", True, True),
     "One bulk flow, GSO off, marking": ("transfer", False, True),
     "Request and response": ("requests",),
     "Incast, 1,000 connections": ("connections", 1000),
 }
-# The parts that compare a module off and on, by its name in cost.EXTRAS.
-SWITCHED = {"credit": CREDIT, "priority": PRIORITY}
 
 
 def off_and_on(extra: str, case: str) -> list[Job]:
-    part, *row = SWITCHED[extra][case]
+    """A case's jobs without and with the module that cost.EXTRAS calls `extra`."""
+    part, *row = OFF_AND_ON[case]
     return [(part, name, *row) for name in ("dctcp_ext", f"dctcp_ext+{extra}")]
 
 
@@ -71,8 +63,6 @@ def jobs(part: str) -> list[Job]:
         return [(part, kind, rate) for rate in RATES.values() for kind in PORTS]
     if part == "idle":
         return [IDLE]
-    if part in SWITCHED:
-        return [job for case in SWITCHED[part] for job in off_and_on(part, case)]
     rows = COMPARISONS[part].values()
     return [(part, algorithm, *row) for row in rows for algorithm in ALGORITHMS]
 
@@ -96,11 +86,6 @@ def table(part: str, data: Json) -> Table:
             prio, pfc = (round(total - bare) for total in totals)
             rows.append([label, prio, pfc, pfc / prio if prio else None])
         return Table(["Queue", "prio under tbf", "pfc", "Ratio"], rows)
-    if part in SWITCHED:
-        for case in SWITCHED[part]:
-            off, on = (results[job]["instructions"] for job in off_and_on(part, case))
-            rows += ratios([(case, off, on)])
-        return Table(["Case", "Off", "On", "Ratio"], rows)
     header = ["Case", *ALGORITHMS, "Ratio"]
     for label, row in COMPARISONS[part].items():
         stock, ext = (results[(part, name, *row)] for name in ALGORITHMS)
@@ -114,9 +99,4 @@ def table(part: str, data: Json) -> Table:
     return Table(header, rows)
 
 
-# The manual takes the others from the benchmark, which has their targets.
-TABLES = {
-    f"cost-{part}": functools.partial(table, part)
-    for part in TITLES
-    if part not in SWITCHED
-}
+TABLES = {f"cost-{part}": functools.partial(table, part) for part in TITLES}

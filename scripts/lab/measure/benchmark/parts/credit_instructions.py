@@ -12,7 +12,7 @@ from lab.measure.report import Json, Table
 
 PART = "credit-instructions"
 KEY = "credit_instructions"
-# Rows of "dclab cost", and the most that each may be with credit over without.
+# Cases of cost_tables.OFF_AND_ON, and the most that credit may multiply each by.
 MOST_RATIO = {
     "One bulk flow, GSO off, marking": 1.03,
     "Request and response": 1.03,

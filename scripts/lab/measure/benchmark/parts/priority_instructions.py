@@ -13,7 +13,7 @@ from lab.measure.report import Json, Table
 PART = "priority-instructions"
 KEY = "priority_instructions"
 MOST_RATIO = 1.03
-CASES = dict.fromkeys(cost_tables.PRIORITY, (DCTCP_EXT,))
+CASES = dict.fromkeys(cost_tables.OFF_AND_ON, (DCTCP_EXT,))
 
 
 def measure(job: Json) -> cost.Figures:
