@@ -164,7 +164,6 @@ STACKS |= {label: STACKS[key] for key, label in LABELS.items()}
 # Stock Linux on a first-in first-out port. The best of them is "the baseline".
 BASELINES = ("cubic", "cubic_tuned", "bbr", "bbr_tuned", "dctcp", "dctcp_tuned")
 TUNED_BASELINES = tuple(name for name in BASELINES if STACKS[name].route_options)
-PEERS, TUNED_PEERS = BASELINES, TUNED_BASELINES  # their released names
 # fq_codel is shown but is no baseline: switch chips lack a queue for each flow.
 STOCK = (*BASELINES, "dctcp_tuned_fq")
 COMPARED = (*BASELINES, DCTCP_EXT, "dctcp_tuned_fq", "ours_fq")

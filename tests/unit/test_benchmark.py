@@ -167,7 +167,7 @@ class Economy(unittest.TestCase):
         parser = ArgumentParser()
         bench.add_arguments(parser)
         words = ["--parts", "batched-acks,instructions", "--out", str(out)]
-        for more in [], ["--peers-from", str(out / "bench.json")]:
+        for more in [], ["--baselines-from", str(out / "bench.json")]:
             measured.clear()
             bench.run(parser.parse_args(words + more))
         self.assertEqual(measured, ["ours"] * 4)
@@ -214,7 +214,7 @@ class CommandLine(unittest.TestCase):
             ("incast --stacks vegas", "'vegas' is not one of cubic,"),
             ("incast --ack-batch 5us", "from 10us to 100ms"),
             ("bench --only nowhere", "nothing to measure"),
-            ("bench --peers-from /dev/null", "is not JSON"),
+            ("bench --baselines-from /dev/null", "is not JSON"),
         ):
             argv = [ROOT / "scripts/dclab", *words.split()]
             done = subprocess.run(argv, capture_output=True, text=True, check=False)

@@ -72,7 +72,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--baselines-from",
-        "--peers-from",
         type=Path,
         action="append",
         default=[],
