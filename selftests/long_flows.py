@@ -33,7 +33,7 @@ def test_dctcp_ext__meets_its_targets(name):
 
 
 def test_many_flows__overflow_with_whole_packets():
-    figures = measure("crowd", "no_subpacket")
+    figures = measure("hundreds", "no_subpacket")
     ktap.ge(figures["retransmitted_percent"], 5, "retransmitted_percent")
 
 

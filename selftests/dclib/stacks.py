@@ -129,11 +129,11 @@ STACKS = {
     "bbr_tuned": Stack("tuned bbr, drop-tail", "bbr", Queue.DROPTAIL, TUNING),
     "dctcp": Stack("in-tree dctcp, red step", "dctcp", Queue.RED),
     "dctcp_tuned": Stack("tuned in-tree dctcp, red step", "dctcp", Queue.RED, TUNING),
-    "ours": _ext("dctcp_ext, dcmark", {}),
+    "dctcp_ext": _ext("dctcp_ext, dcmark", {}),
     "dctcp_tuned_fq": Stack(
         "tuned in-tree dctcp, fq_codel", "dctcp", Queue.FQ_CODEL, TUNING
     ),
-    "ours_fq": Stack("dctcp_ext, fq_codel", "dctcp_ext", Queue.FQ_CODEL),
+    "dctcp_ext_fq": Stack("dctcp_ext, fq_codel", "dctcp_ext", Queue.FQ_CODEL),
     "no_marking": Stack("dctcp_ext, drop-tail", "dctcp_ext", Queue.DROPTAIL),
     "no_timer": _ext("dctcp_ext, no fine timer", {"net.fine_rto.enabled": 0}),
     "no_jitter": _ext("dctcp_ext, no randomization", {"net.fine_rto.jitter_pct": 0}),
@@ -155,16 +155,12 @@ STACKS = {
     ),
 }
 
-# Results keep dctcp_ext under the first of these keys. People read and type the
-# names beside them, and STACKS takes either.
-DCTCP_EXT = "ours"
-LABELS = {DCTCP_EXT: "dctcp_ext", "ours_fq": "dctcp_ext_fq"}
-STACKS |= {label: STACKS[key] for key, label in LABELS.items()}
+DCTCP_EXT = "dctcp_ext"
 
 # Stock Linux on a first-in first-out port. The best of them is "the baseline".
 BASELINES = ("cubic", "cubic_tuned", "bbr", "bbr_tuned", "dctcp", "dctcp_tuned")
 TUNED_BASELINES = tuple(name for name in BASELINES if STACKS[name].route_options)
 # fq_codel is shown but is no baseline: switch chips lack a queue for each flow.
 STOCK = (*BASELINES, "dctcp_tuned_fq")
-COMPARED = (*BASELINES, DCTCP_EXT, "dctcp_tuned_fq", "ours_fq")
+COMPARED = (*BASELINES, DCTCP_EXT, "dctcp_tuned_fq", "dctcp_ext_fq")
 ABLATIONS = ("no_marking", "no_timer", "no_jitter", "no_subpacket")

@@ -21,7 +21,7 @@ class Experiments(test_fabric_commands.Command):
         self.assertGreater(ext["goodput_mbps"], 940)
 
     def test_convergence__is_fair(self):
-        (ext,) = self.rows("convergence", "--step 100ms", "ours")
+        (ext,) = self.rows("convergence", "--step 100ms", "dctcp_ext")
         self.assertGreater(ext["jain"], 0.9)
         self.assertEqual(len(ext["interval_mbps"]), 5)
 
@@ -30,7 +30,7 @@ class Experiments(test_fabric_commands.Command):
         self.assertLess(ext["p50_ms"], cubic["p50_ms"] * 0.7)
 
     def test_all_to_all__takes_about_the_time_on_the_wire(self):
-        (ext,) = self.rows("all-to-all", "--hosts 11 --rounds 2", "ours")
+        (ext,) = self.rows("all-to-all", "--hosts 11 --rounds 2", "dctcp_ext")
         self.assertEqual(len(ext["times_us"]), 22)
         wire_ms = 10 * 25 * 1024 * 8 / 956e3
         self.assertAlmostEqual(ext["p50_ms"] / wire_ms, 1.3, delta=0.3)
@@ -66,7 +66,7 @@ class Experiments(test_fabric_commands.Command):
             "permutation",
             "--fabric clos:leaves=2,spines=1,hosts=4 --fabric star:hosts=8 "
             "--permutations 2 --duration 15ms",
-            "ours",
+            "dctcp_ext",
         )
         self.assertGreater(star["mean_mbps"], 850)
         self.assertLess(thin["mean_mbps"], 800)

@@ -57,14 +57,14 @@ class Packaging(unittest.TestCase):
         built = cache.directory() / "modules" / cache.digest(str(tree))
         self.addCleanup(shutil.rmtree, built, ignore_errors=True)
         options = (
-            "--threshold 9kb --senders 47 --stacks cubic,ours --seeds 1 --rounds 3"
+            "--threshold 9kb --senders 47 --stacks cubic,dctcp_ext --seeds 1 --rounds 3"
         )
         subprocess.run(
             ["scripts/dclab", "incast", *options.split()], cwd=tree, check=True
         )
         report = json.loads((tree / "out/incast.json").read_text())
         stacks = report["incast"][0]["stacks"]
-        self.assertGreater(stacks["ours"]["goodput_mbps"], 800)
+        self.assertGreater(stacks["dctcp_ext"]["goodput_mbps"], 800)
         self.assertLess(stacks["cubic"]["goodput_mbps"], 200)
 
     def test_a_clone_runs_the_lab(self):

@@ -74,45 +74,51 @@ class Arithmetic(unittest.TestCase):
         self.assertEqual((figures.retransmitted_percent, figures.runs_cut_off), (25, 1))
 
     def test_results_survive_json(self):
-        results = {GRID_POINT: {"ours": incast.summarise(Link(), [run()])}}
+        results = {GRID_POINT: {"dctcp_ext": incast.summarise(Link(), [run()])}}
         text = json.dumps(incast.to_json(results))
         self.assertEqual(incast.from_json(json.loads(text)), results)
 
 
 class Verdicts(unittest.TestCase):
     def test_goodput(self):
-        self.assertEqual(missed(ours=[866]), [])
-        self.assertEqual(missed(ours=[865]), ["Mbit/s"])
+        self.assertEqual(missed(dctcp_ext=[866]), [])
+        self.assertEqual(missed(dctcp_ext=[865]), ["Mbit/s"])
 
     def test_best_baseline(self):
-        self.assertEqual(missed(ours=[883], cubic=[10], bbr=[900]), [])
-        self.assertEqual(missed(ours=[881], cubic=[10], bbr=[900]), ["% of bbr"])
+        self.assertEqual(missed(dctcp_ext=[883], cubic=[10], bbr=[900]), [])
+        self.assertEqual(missed(dctcp_ext=[881], cubic=[10], bbr=[900]), ["% of bbr"])
 
     def test_a_per_flow_queue_is_no_baseline(self):
-        self.assertEqual(missed(ours=[870, 9], dctcp_tuned_fq=[950, 0]), [])
+        self.assertEqual(missed(dctcp_ext=[870, 9], dctcp_tuned_fq=[950, 0]), [])
 
     def test_waste_is_held_against_the_thriftiest_close_baseline(self):
         stock = {"cubic": [809, 0], "bbr": [900, 9000], "dctcp": [811, 1000]}
-        self.assertEqual(missed(ours=[900, 1250], **stock), [])
-        self.assertEqual(missed(ours=[900, 1251], **stock), ["KB resent, by dctcp"])
+        self.assertEqual(missed(dctcp_ext=[900, 1250], **stock), [])
+        self.assertEqual(
+            missed(dctcp_ext=[900, 1251], **stock), ["KB resent, by dctcp"]
+        )
 
     def test_other_links_need_95_percent(self):
-        self.assertEqual(missed(targets.goodput, ours=[95], bbr_tuned=[100]), [])
-        self.assertEqual(missed(targets.goodput, ours=[94], bbr=[100]), ["% of bbr"])
-        self.assertEqual(missed(targets.goodput, ours=[0], bbr=[100]), ["% of bbr"])
+        self.assertEqual(missed(targets.goodput, dctcp_ext=[95], bbr_tuned=[100]), [])
+        self.assertEqual(
+            missed(targets.goodput, dctcp_ext=[94], bbr=[100]), ["% of bbr"]
+        )
+        self.assertEqual(
+            missed(targets.goodput, dctcp_ext=[0], bbr=[100]), ["% of bbr"]
+        )
 
     def test_deep_buffers_allow_one_point_more_than_the_fastest_baseline(self):
         stock = {"cubic": [100, 1000], "cubic_tuned": [90, 90_000]}
         for resent, expected in (11_400, []), (11_500, ["% resent, by cubic"]):
-            got = missed(deep_buffers.judge, ours=[100, resent], **stock)
+            got = missed(deep_buffers.judge, dctcp_ext=[100, resent], **stock)
             self.assertEqual(got, expected)
 
     def test_random_links_must_match_the_baseline_on_average(self):
         one, other = random_links.points(2, seed=1)
         for mbps, expected in (104, []), (103, ["mean % of the baseline"]):
             results = {
-                one: figures(ours=[96], bbr=[100]),
-                other: figures(ours=[mbps], bbr=[100]),
+                one: figures(dctcp_ext=[96], bbr=[100]),
+                other: figures(dctcp_ext=[mbps], bbr=[100]),
             }
             self.assertEqual(misses(random_links.judge(results, 2, 1)), expected)
 
@@ -123,7 +129,7 @@ class Verdicts(unittest.TestCase):
         ):
             for cost, met in (most, True), (most + 1, False):
                 stacks = {stock: {key: 100}, "bbr_tuned": {key: 200}}
-                (verdict,) = part.judge({"case": stacks | {"ours": {key: cost}}})
+                (verdict,) = part.judge({"case": stacks | {"dctcp_ext": {key: cost}}})
                 self.assertEqual(verdict.met, met)
 
 
@@ -132,7 +138,7 @@ class Economy(unittest.TestCase):
         goodputs = {
             "cubic": [400],
             "bbr": [800, 700, 800, 800, 800],
-            "ours": [100] * 5,
+            "dctcp_ext": [100] * 5,
             "dctcp_tuned": [900, 905],
         }
 
@@ -170,7 +176,7 @@ class Economy(unittest.TestCase):
         for more in [], ["--baselines-from", str(out / "bench.json")]:
             measured.clear()
             bench.run(parser.parse_args(words + more))
-        self.assertEqual(measured, ["ours"] * 4)
+        self.assertEqual(measured, ["dctcp_ext"] * 4)
         saved = json.loads((out / "bench.json").read_text())
         self.assertEqual([target["met"] for target in saved["targets"]], [True] * 4)
 
@@ -212,6 +218,7 @@ class CommandLine(unittest.TestCase):
             ("incast --buffer 20", "must hold four packets"),
             ("incast --threshold 32kb", "below --buffer"),
             ("incast --stacks vegas", "'vegas' is not one of cubic,"),
+            ("incast --stacks ours", "'ours' is not one of cubic, cubic_tuned,"),
             ("incast --ack-batch 5us", "from 10us to 100ms"),
             ("bench --only nowhere", "nothing to measure"),
             ("bench --baselines-from /dev/null", "is not JSON"),

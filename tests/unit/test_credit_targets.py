@@ -56,7 +56,7 @@ class Targets(unittest.TestCase):
             self.assertEqual(len(misses(verdicts)), count)
 
     def test_an_incast_may_cost_more_instructions(self) -> None:
-        stacks = {"ours": {"instructions": 100}, "credit": {"instructions": 105}}
+        stacks = {"dctcp_ext": {"instructions": 100}, "credit": {"instructions": 105}}
         verdicts = credit_instructions.judge(
             dict.fromkeys(credit_instructions.CASES, stacks)
         )

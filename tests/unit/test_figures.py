@@ -17,15 +17,13 @@ from dclib.stacks import ABLATIONS, COMPARED
 from lab import ROOT, LabError
 from lab.commands import figures
 from lab.commands.experiment import EXPERIMENTS
-from lab.measure import ablation, cost_tables, manual
+from lab.measure import ablation, cost_tables, manual, report
 from lab.measure.benchmark.parts import credit, grid, long_flows, random_links
 
 
-def released_bench(stacks=(*COMPARED, *ABLATIONS), **method):
-    """A run in the form that the first release wrote."""
-
+def bench(stacks=(*COMPARED, *ABLATIONS), **method):
     def found(name):
-        mbps, resent = (777.0, 66.0) if name == "ours" else (555.0, 44.0)
+        mbps, resent = (777.0, 66.0) if name == "dctcp_ext" else (555.0, 44.0)
         return {
             "goodput_mbps": mbps,
             "goodput_by_seed_mbps": [mbps] * 5,
@@ -42,6 +40,7 @@ def released_bench(stacks=(*COMPARED, *ABLATIONS), **method):
         "command": ["dclab", "bench"],
         "kernel": "6.12.1",
         "method": {"seeds": 5, "rounds": 10, "sysctls": {}} | method,
+        "draw": {"count": 20, "seed": 1},
         "incast": [
             {
                 "link": {key: getattr(point.link, key) for key in link_keys},
@@ -60,7 +59,7 @@ def released_bench(stacks=(*COMPARED, *ABLATIONS), **method):
 
 
 def experiment(name, *words):
-    row = dict.fromkeys(EXPERIMENTS[name].COLUMNS, 12.34) | {"stack": "ours"}
+    row = dict.fromkeys(EXPERIMENTS[name].COLUMNS, 12.34) | {"stack": "dctcp_ext"}
     return {"command": ["dclab", "experiment", name, *words], "rows": [row]}
 
 
@@ -99,7 +98,7 @@ class Figures(unittest.TestCase):
         """Return the names of the tables that were rewritten."""
         paths = [self.root / f"{i}.json" for i in range(len(runs))]
         for path, run in zip(paths, runs, strict=True):
-            path.write_text(json.dumps({"version": 1} | run))
+            path.write_text(json.dumps({"version": report.JSON_VERSION} | run))
         with contextlib.redirect_stdout(io.StringIO()) as output:
             figures.run(argparse.Namespace(results=paths))
         lines = output.getvalue().splitlines()
@@ -111,16 +110,16 @@ class Figures(unittest.TestCase):
         tables += [t for name in EXPERIMENTS for t in figures.experiment_tables(name)]
         self.assertEqual(sorted(places), sorted(tables))
 
-    def test_a_run_of_the_first_release(self):
+    def test_a_benchmark_fills_its_tables_and_then_changes_nothing(self):
         self.assertEqual(
-            self.rewrite(released_bench()),
+            self.rewrite(bench()),
             {"method", "grid", "grid-rounds"} | {"ablations", "long-flows", "random"},
         )
         after = self.texts()
         changed = {name for name in after if after[name] != self.before[name]}
         self.assertEqual(changed, {"figures.rst"})
-        self.assertIn("20 links, dctcp_ext has a mean of 140.0%", after["figures.rst"])
-        self.rewrite(released_bench())
+        self.assertIn("of draw 1, dctcp_ext has a mean of 140.0%", after["figures.rst"])
+        self.rewrite(bench())
         self.assertEqual(self.texts(), after)
 
     def test_the_readme_takes_the_credit_part(self):
@@ -129,12 +128,12 @@ class Figures(unittest.TestCase):
             key: dict.fromkeys(rows, dict.fromkeys(stacks, found))
             for key, (rows, stacks) in credit.GROUPS.items()
         }
-        self.assertIn("headline", self.rewrite(released_bench() | saved))
+        self.assertIn("headline", self.rewrite(bench() | saved))
         self.assertRegex(self.texts()["README.md"], r"1000 senders +\| +777 \(0.5%\)")
 
     def test_only_blocks_change_and_the_pages_still_parse(self):
         runs = [experiment(name, "--out", "x") for name in EXPERIMENTS]
-        self.rewrite(released_bench(), cost(*cost_tables.TITLES), *runs)
+        self.rewrite(bench(), cost(*cost_tables.TITLES), *runs)
         for name in "figures.rst", "cost.rst", "experiments.rst":
             text = self.texts()[name]
             self.assertNotEqual(text, self.before[name])
@@ -152,20 +151,21 @@ class Figures(unittest.TestCase):
         self.assertRegex(text, r"\nsome rule +75 +75 +7 +75 +75\n")
 
     def test_part_of_a_run_leaves_the_other_tables(self):
-        runs = released_bench(("ours", *ABLATIONS)), cost("qdisc")
+        runs = bench(("dctcp_ext", *ABLATIONS)), cost("qdisc")
         self.assertEqual(self.rewrite(*runs), {"ablations", "cost-qdisc"})
 
     def test_a_refusal_names_its_cause_and_changes_nothing(self):
         for run, cause in (
-            (released_bench(sysctls={"net.fine_rto.min_us": "1"}), "no --sysctl"),
+            (bench(sysctls={"net.fine_rto.min_us": "1"}), "no --sysctl"),
             (experiment("queue", "--rate=10gbit"), "no --rate"),
             (ablated("some_rule"), "every rule"),
             ({"command": ["dclab", "demo"]}, "not from dclab bench"),
-            (released_bench() | {"incast": 3}, "damaged"),
-            ({"version": 2}, "version 1"),
+            (bench() | {"incast": 3}, "damaged"),
+            ({"version": 3}, "version 1 to 2"),
+            ({"version": 1, "long_flows": 3}, "damaged"),
         ):
             with self.subTest(cause), self.assertRaisesRegex(LabError, cause):
                 self.rewrite(cost("qdisc"), run)
         with self.assertRaisesRegex(LabError, "fill no table"):
-            self.rewrite(released_bench(["ours"]))
+            self.rewrite(bench(["dctcp_ext"]))
         self.assertEqual(self.texts(), self.before)

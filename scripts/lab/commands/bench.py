@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--stacks",
-        type=units.list_of(fabrics.stack_key),
+        type=units.list_of(fabrics.stack_name),
         default=STACKS,
         metavar="NAME,...",
         help="measure only these",

@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
     for name in NAMES:
         tuning = STACKS[name].route_options
         summary = STACKS[name].summary + f" ({tuning})" * bool(tuning)
-        print(f"  {report.label(name):13} {summary}")
+        print(f"  {name:13} {summary}")
     print()
 
     report.save_json(

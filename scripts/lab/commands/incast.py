@@ -14,7 +14,7 @@ import math
 
 from dclib.net.port import FRAME
 from dclib.scenarios.bottleneck import LEAST_BATCH_US, Link
-from dclib.stacks import ABLATIONS, COMPARED, DCTCP_EXT
+from dclib.stacks import ABLATIONS, COMPARED, DCTCP_EXT, STACKS
 from lab import LabError, units
 from lab.measure import fabrics, report
 from lab.measure.benchmark import incast, show
@@ -41,10 +41,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--stacks",
-        type=units.list_of(fabrics.stack_key),
+        type=units.list_of(fabrics.stack_name),
         default=[*COMPARED, *ABLATIONS],
         metavar="NAME,...",
-        help=f"of {', '.join(fabrics.STACK_NAMES)} (default: those of the benchmark)",
+        help=f"of {', '.join(STACKS)} (default: those of the benchmark)",
     )
     add(
         "--jitter",

@@ -27,6 +27,7 @@ from dclib import topo
 from dclib.fabric import Fabric
 from dclib.net.netns import CommandError
 from dclib.net.routing import daemons
+from dclib.stacks import STACKS
 from lab import ROOT
 from lab.measure import fabrics, report
 from lab.vm import deps, guest
@@ -36,10 +37,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("spec", metavar="SPEC", help="such as fattree:k=4")
     parser.add_argument(
         "--stack",
-        type=fabrics.stack_key,
+        type=fabrics.stack_name,
         default="dctcp_ext",
         help="the hosts' TCP and the ports' qdisc: "
-        f"{', '.join(fabrics.STACK_NAMES)} (default: %(default)s)",
+        f"{', '.join(STACKS)} (default: %(default)s)",
     )
     fabrics.add_port_arguments(parser, buffer="32kb", k="9kb")
     report.add_out_argument(parser, "the one folder whose files outlive the guest")

@@ -11,7 +11,7 @@ from dclib import topo
 from dclib.fabric import Fabric, Port, Queue, RoutingError
 from dclib.net import Unavailable, routing
 from dclib.net.port import FRAME
-from dclib.stacks import LABELS, STACKS, Stack
+from dclib.stacks import STACKS, Stack
 from lab import LabError, units
 from lab.vm import deps
 
@@ -21,15 +21,7 @@ MAX_ROUTES = 20_000  # from each switch to each rack
 
 LEAST_BUFFER = 4 * FRAME
 
-STACK_NAMES = tuple(dict.fromkeys(LABELS.get(key, key) for key in STACKS))
-
-
-def stack_key(name: str) -> str:
-    """An argparse type: the key under which results keep the stack of this name."""
-    keys = {label: key for key, label in LABELS.items()}
-    if name in LABELS:
-        return name
-    return keys.get(name) or units.one_of(*STACK_NAMES)(name)
+stack_name = units.one_of(*STACKS)  # an argparse type
 
 
 def stack_of(job: Mapping[str, Any]) -> Stack:

@@ -12,20 +12,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dclib.stacks import DCTCP_EXT, LABELS
+from dclib.stacks import DCTCP_EXT
 from lab import LabError
+from lab.measure import migration
 from lab.vm import deps, kernels
 
 Json = dict[str, Any]
 
 # Raised when a key is removed or changes its meaning, not when one is added.
-JSON_VERSION = 1
+JSON_VERSION = 2
 CAVEAT = "User-Mode Linux in virtual time: real kernel TCP, but no CPU cost or NIC"
 
 # By the start of a stack's name.  People who confuse red and green can tell
 # these apart.
 _COLOURS = {
-    DCTCP_EXT: "#0072b2",
     "dctcp_ext_pfc": "#56b4e9",
     "dctcp_ext": "#0072b2",
     "roce_dcqcn": "#009e73",
@@ -68,14 +68,9 @@ def prepare(out: Path) -> None:
     deps.need("plot")
 
 
-def label(stack: str) -> str:
-    """What people call the stack that results keep under this key."""
-    return LABELS.get(stack, stack)
-
-
 def short_label(stack: str) -> str:
-    """The same for a narrow column, where + means tuned."""
-    return label(stack).replace("_tuned", "+").replace("_fq", " fq")
+    """A stack's name for a narrow column, where + means tuned."""
+    return stack.replace("_tuned", "+").replace("_fq", " fq")
 
 
 def cell(value: object) -> str:
@@ -128,12 +123,23 @@ def save_json(path: Path, results: Mapping[str, object]) -> None:
 
 
 def load_json(path: Path) -> Json:
+    """Read results of any version, in the form of the present one."""
     try:
         results = json.loads(path.read_text())
     except ValueError as error:
         raise LabError(f"{path} is not JSON: {error}") from None
-    if not isinstance(results, dict) or results.get("version") != JSON_VERSION:
-        raise LabError(f"{path} does not hold results of version {JSON_VERSION}")
+    if not isinstance(results, dict) or results.get("version") not in (1, JSON_VERSION):
+        raise LabError(f"{path} does not hold results of version 1 to {JSON_VERSION}")
+    if results["version"] == 1:
+        try:
+            return migration.from_version_1(results)
+        except (
+            argparse.ArgumentError,
+            AttributeError,
+            LookupError,
+            TypeError,
+        ) as error:
+            raise LabError(f"{path} is damaged: {error!r}") from None
     return results
 
 
@@ -142,7 +148,7 @@ def style(stack: str) -> dict[str, Any]:
     colour = next((c for k, c in _COLOURS.items() if stack.startswith(k)), "#666666")
     untuned = stack in ("cubic", "bbr", "dctcp", "qcn", "bcn")
     return {
-        "label": label(stack),
+        "label": stack,
         "color": colour,
         "linestyle": ":" if stack.endswith("_fq") else "--" if untuned else "-",
         "linewidth": 2.5 if stack == DCTCP_EXT else 1.4,

@@ -105,7 +105,7 @@ _SEGMENTS = "TcpRetransSegs", "TcpExtTCPOrigDataSent"
 _FAIR = {"jain": 0.95}
 
 SCENARIOS = {
-    "crowd": Scenario(
+    "hundreds": Scenario(
         "400 flows",
         _many_flows,
         at_least={"goodput_mbps": 900, "jain": 0.85},

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import asdict
 from pathlib import Path
 
-from dclib.stacks import DCTCP_EXT, LABELS, STOCK
+from dclib.stacks import STOCK
 from lab import LabError, units
 from lab.measure import report
 from lab.measure.benchmark import incast
@@ -77,8 +77,7 @@ class Session:
 
     def mixes(self) -> Iterator[tuple[str, list[trial.Outcome]]]:
         """Each stack on trial, and how it fares in the mixes of "mix_seeds"."""
-        for key in self._wanted("mixes", (*trial.WITH_CREDIT, DCTCP_EXT)):
-            stack = LABELS.get(key, key)
+        for stack in self._wanted("mixes", trial.ON_TRIAL):
             self.data[trial.KEY] = self._trials.records
             yield stack, self._trials.judge(stack, units.seeds(self.data["mix_seeds"]))
 

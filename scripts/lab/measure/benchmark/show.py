@@ -51,7 +51,7 @@ def by_senders(title: str, results: Results, metric: str) -> None:
         [point.senders, *(getattr(stacks[name], metric) for name in names)]
         for point, stacks in results.items()
     )
-    report.table(title, ["senders", *map(report.label, names)], rows)
+    report.table(title, ["senders", *names], rows)
 
 
 def _full_table(title: str, results: Results) -> None:
@@ -60,7 +60,7 @@ def _full_table(title: str, results: Results) -> None:
     rows = [
         [
             point.senders,
-            report.label(name) + "*" * bool(f.runs_cut_off),
+            name + "*" * bool(f.runs_cut_off),
             f.goodput_mbps,
             float(min(f.goodput_by_seed_mbps)),
             float(max(f.goodput_by_seed_mbps)),
@@ -144,7 +144,7 @@ def ablations(everything: Results, path: Path) -> None:
     for metric in "goodput_mbps", "retransmitted_percent":
         report.table(
             f"dctcp_ext with one part taken away: {LABELS[metric]}",
-            ["where", *map(report.label, _stacks(results))],
+            ["where", *_stacks(results)],
             (
                 [str(point), *(getattr(f, metric) for f in stacks.values())]
                 for point, stacks in results.items()

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from dclib.fabric import Fabric
-from dclib.stacks import DCTCP_EXT, TUNED_BASELINES
+from dclib.stacks import DCTCP_EXT, STACKS, TUNED_BASELINES
 from dclib.traffic import Result, percentile
 from lab import LabError, units
 from lab.measure import fabrics, report
@@ -22,7 +22,7 @@ from lab.vm import guest
 
 Row = dict[str, Any]
 
-STACKS = (*TUNED_BASELINES, DCTCP_EXT)
+DEFAULT_STACKS = (*TUNED_BASELINES, DCTCP_EXT)
 JITTER_US = 10  # or virtual time would keep stock flows in perfect step
 # Fixed ports put a flow on the same ECMP path under every stack.
 SOURCE_PORT = 20000
@@ -33,15 +33,15 @@ def add_common_arguments(
     parser: argparse.ArgumentParser,
     buffer: str = "700kb",
     k: str = "20p",
-    stacks: Sequence[str] = STACKS,
+    stacks: Sequence[str] = DEFAULT_STACKS,
     lossless: bool | None = None,
 ) -> None:
     parser.add_argument(
         "--stacks",
-        type=units.list_of(fabrics.stack_key),
-        default=",".join(map(report.label, stacks)),
+        type=units.list_of(fabrics.stack_name),
+        default=",".join(stacks),
         metavar="NAME,...",
-        help=f"of {', '.join(fabrics.STACK_NAMES)} (default: %(default)s)",
+        help=f"of {', '.join(STACKS)} (default: %(default)s)",
     )
     fabrics.add_port_arguments(parser, buffer, k, lossless)
     add_seed_and_out(parser)
@@ -139,7 +139,7 @@ def completion_times(result: Result) -> list[float]:
 
 
 def table(
-    rows: Sequence[Row], columns: Mapping[str, str], label: Callable[[str], str]
+    rows: Sequence[Row], columns: Mapping[str, str], label: Callable[[str], str] = str
 ) -> report.Table:
     named = (row | {"stack": label(row["stack"])} for row in rows)
     cells = [[row[key] for key in columns] for row in named]
@@ -157,7 +157,7 @@ def publish(
     setting = f"{units.show_rate(args.rate)}, buffer {units.show_size(args.buffer)}"
     if args.threshold:
         setting += f", K {units.show_size(args.threshold)}"
-    table(rows, columns, report.label).show(f"{title} ({setting})")
+    table(rows, columns).show(f"{title} ({setting})")
     if paper:
         print("The DCTCP paper, on 1 Gbit/s hardware:", *paper, sep="\n  ")
     stem: Path = args.out / args.experiment

@@ -63,5 +63,5 @@ def run(args: argparse.Namespace) -> None:
             for number, mbps in enumerate(row["interval_mbps"], 1):
                 times = [(i + 1) * sample_s for i in range(len(mbps))]
                 axes.plot(times, mbps, label=f"flow {number}", linewidth=1)
-            name = f"{report.label(row['stack'])}: Jain {row['jain']:.2f}"
+            name = f"{row['stack']}: Jain {row['jain']:.2f}"
             axes.set(title=name, xlabel="time (s)", ylabel="Mbit/s")

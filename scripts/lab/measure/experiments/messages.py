@@ -247,9 +247,9 @@ def run(args: argparse.Namespace) -> None:
     groups = itertools.groupby(runs, lambda run: (run["case"], run["stack"]))
     rows = [pool(list(seeds)) for _, seeds in groups]
 
-    experiments.table(rows, COLUMNS, report.label).show("Slowdown of messages")
+    experiments.table(rows, COLUMNS).show("Slowdown of messages")
     if overload := [row for row in rows if row["case"] == "overload"]:
-        table = experiments.table(overload, OVERLOAD_COLUMNS, report.label)
+        table = experiments.table(overload, OVERLOAD_COLUMNS)
         table.show("While one host is offered 150% of its link")
     if verdicts := list(judge(rows)):
         cells = [

@@ -111,7 +111,7 @@ def publish(
     targets: Mapping[str, bool],
 ) -> None:
     """Print the table and which of JUDGED's `targets` are met, and write the JSON."""
-    experiments.table(rows, columns, report.label).show(f"{title} ({SETTING})")
+    experiments.table(rows, columns).show(f"{title} ({SETTING})")
     for target, met in targets.items():
         print(f"Target {'met' if met else 'MISSED'} by {JUDGED}: {target}")
     results = {"rows": rows, "targets": targets}

@@ -123,5 +123,5 @@ def run(args: argparse.Namespace) -> None:
     jobs = [{"stack": s, "gets": args.gets, "seed": args.seed} for s in args.stacks]
     rows = experiments.run_jobs(measure, args, jobs)
     title = "Small GETs beside values of 1 MB (1 Gbit/s, 80 us, a 150 KB port)"
-    experiments.table(rows, COLUMNS, report.label).show(title)
+    experiments.table(rows, COLUMNS).show(title)
     report.save_json(args.out / f"{args.experiment}.json", {"rows": rows})

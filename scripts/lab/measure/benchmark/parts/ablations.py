@@ -8,7 +8,7 @@ from lab.measure.benchmark import incast, show
 from lab.measure.benchmark.parts import grid
 from lab.measure.benchmark.session import Session
 from lab.measure.benchmark.targets import Verdict
-from lab.measure.report import Json, Table, label
+from lab.measure.report import Json, Table
 
 # Where there is congestion to handle.
 POINTS = [point for point in grid.GOALS if point.senders in (100, 256, 400)]
@@ -27,7 +27,7 @@ def _table(data: Json) -> Table:
         + [f"{grid.mbps(f)} ({f.retransmitted_percent:.0f})" for f in stacks.values()]
         for point, stacks in incast.select(data, POINTS, STACKS).items()
     ]
-    return Table(["Link", "Senders", *map(label, STACKS)], rows)
+    return Table(["Link", "Senders", *STACKS], rows)
 
 
 TABLES = {"ablations": _table}

@@ -8,7 +8,7 @@ from lab.measure import cost
 from lab.measure.benchmark import workloads
 from lab.measure.benchmark.session import Cases, Session, select
 from lab.measure.benchmark.targets import Verdict, tally
-from lab.measure.report import Json, Table, label
+from lab.measure.report import Json, Table
 
 KEY = "instructions"
 MOST_RATIO = 1.05
@@ -23,7 +23,7 @@ def measure(job: Json) -> cost.Figures:
 
 def _table(results: Cases) -> Table:
     rows = [
-        [case, label(stack), f["instructions"], f["acks_a_segment"]]
+        [case, stack, f["instructions"], f["acks_a_segment"]]
         for case, stacks in results.items()
         for stack, f in stacks.items()
     ]

@@ -24,7 +24,7 @@ COLUMNS = {
 
 
 def _stacks(scenario: str) -> tuple[str, ...]:
-    if scenario == "crowd":
+    if scenario == "hundreds":
         return ("dctcp_tuned", "no_subpacket", DCTCP_EXT)
     return (DCTCP_EXT,) if scenario.startswith("beside") else ("dctcp_tuned", DCTCP_EXT)
 

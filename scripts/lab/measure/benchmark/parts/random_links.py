@@ -13,7 +13,6 @@ from dclib.stacks import DCTCP_EXT
 from lab.measure import report
 from lab.measure.benchmark import incast, links, show, targets
 from lab.measure.benchmark.incast import Point, Results
-from lab.measure.benchmark.parts import grid
 from lab.measure.benchmark.session import Session
 from lab.measure.benchmark.targets import KB, MB, Verdict
 from lab.measure.report import Json, Table
@@ -86,21 +85,17 @@ def run(session: Session) -> Iterator[Verdict]:
 
 
 def _table(data: Json) -> Table:
-    if "draw" in data:
-        drawn, origin = points(**data["draw"]), f" of draw {data['draw']['seed']}"
-    else:  # The first release had no other links than these and the grid's.
-        everywhere = incast.from_json(data["incast"])
-        drawn, origin = [p for p in everywhere if p not in grid.GOALS], ""
+    draw = data["draw"]
+    drawn = points(**draw)
     results = incast.select(data, drawn, links.STACKS)
     if not (percents := _percents(results)):
         raise KeyError("draw")
     ranked = sorted(zip(percents, drawn, strict=True), key=lambda pair: pair[0])
     return show.beside_baseline(
         {point: results[point] for _, point in ranked},
-        f"Over these {len(drawn)} links{origin}, dctcp_ext has a mean of "
-        f"{statistics.fmean(percents):.1f}% of the baseline, and a median of "
-        f"{statistics.median(percents):.1f}%. "
-        + targets.tally(judge(results, len(drawn), 0)),
+        f"Over these {len(drawn)} links of draw {draw['seed']}, dctcp_ext has a mean "
+        f"of {statistics.fmean(percents):.1f}% of the baseline, and a median of "
+        f"{statistics.median(percents):.1f}%. " + targets.tally(judge(results, **draw)),
     )
 
 

@@ -16,7 +16,7 @@ KEY = "web_search"
 MOST_PERCENT_OF_BASELINE = 100
 FAT_TREE, CLOS = web_search.FABRICS
 # A run takes a minute of CPU, and the loss-based stacks' tails are far longer.
-CASES = {FAT_TREE: ("dctcp_tuned", DCTCP_EXT), CLOS: experiments.STACKS}
+CASES = {FAT_TREE: ("dctcp_tuned", DCTCP_EXT), CLOS: experiments.DEFAULT_STACKS}
 # Long flows take the CPU time, and short ones give the samples.  So short ones
 # are drawn fourteen times as often as the mix has them: about 3,000.
 WORKLOAD = {
