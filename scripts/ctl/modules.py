@@ -27,7 +27,7 @@ _DEFAULT_QDISC = "net.core.default_qdisc"
 
 
 class Build(NamedTuple):
-    """The first release states neither."""
+    """Each is "unknown" for a module that does not state it."""
 
     version: str
     srcversion: str

@@ -16,6 +16,7 @@ from . import (
     LIMITS_SYSCTL,
     PRIORITY_SYSCTL,
     PROVIDERS,
+    RELEASE,
     TIMER_SYSCTL,
     findings,
     history,
@@ -149,7 +150,11 @@ def collect(seen: outcome.Look, *, with_holders: bool) -> Json:
         "counters": history.counters(seen.spaces),
         "devices": devices(),
         "modules": {
-            module: {"references": count, "holders": holders.get(module, [])}
+            module: {
+                "version": modules.loaded(module).version,
+                "references": count,
+                "holders": holders.get(module, []),
+            }
             for module, count in modules.references().items()
         },
     }
@@ -223,6 +228,24 @@ def _priority_rows(report: Json) -> Iterator[tuple[str, str]]:
         yield "queues", f"{name}: one for each priority, as for a {kind}"
 
 
+def _counter_rows(report: Json) -> Iterator[tuple[str, str]]:
+    if timer := report["counters"]["fine_rto"]:
+        spurious = timer["spurious_timeouts"]
+        real, kernel = timer["timeouts"] - spurious, timer["kernel_timeouts"]
+        words = f"{real} real, {spurious} spurious; {kernel} by the kernel's timer"
+        yield "timeouts", words
+    if dctcp := report["counters"]["dctcp_ext"]:
+        share = dctcp["bytes_marked"] / max(dctcp["bytes_acked"], 1)
+        cuts = f"{dctcp['ecn_cuts']} cuts for marks, {dctcp['loss_cuts']} for loss"
+        yield "marked", f"{share:.2%} of bytes; {cuts}"
+    if report["credit"]["enabled"]:
+        credit = report["counters"]["rx_credit"]
+        counts = f"{credit['incasts']} incasts, {credit['grants']} grants"
+        governed = f"{credit['governed']} of {credit['sockets']} connections"
+        yield "credit", f"{counts}; governing {governed}"
+    yield from _priority_rows(report)
+
+
 def _rows(report: Json) -> Iterator[tuple[str, str]]:
     yield "stalls", _describe_stalls(report["stalls"])
     if others := report["namespaces"] - 1:
@@ -240,22 +263,10 @@ def _rows(report: Json) -> Iterator[tuple[str, str]]:
     timer, rto = report["counters"]["fine_rto"], report["rto_us"]
     off = "; the fine timer is off" if timer and not report["timer_enabled"] else ""
     yield "RTO", _describe_spread(rto, "{:.0f} us") + off
-    if timer:
-        spurious = timer["spurious_timeouts"]
-        words = f"{timer['timeouts'] - spurious} real, {spurious} spurious"
-        if "kernel_timeouts" in timer:
-            words += f"; {timer['kernel_timeouts']} by the kernel's timer"
-        yield "timeouts", words
-    if dctcp := report["counters"]["dctcp_ext"]:
-        share = dctcp["bytes_marked"] / max(dctcp["bytes_acked"], 1)
-        cuts = f"{dctcp['ecn_cuts']} cuts for marks, {dctcp['loss_cuts']} for loss"
-        yield "marked", f"{share:.2%} of bytes; {cuts}"
-    if report["credit"]["enabled"]:
-        credit = report["counters"]["rx_credit"]
-        counts = f"{credit['incasts']} incasts, {credit['grants']} grants"
-        governed = f"{credit['governed']} of {credit['sockets']} connections"
-        yield "credit", f"{counts}; governing {governed}"
-    yield from _priority_rows(report)
+    if all(module["version"] == RELEASE for module in report["modules"].values()):
+        yield from _counter_rows(report)
+    else:
+        yield "counters", "the modules are of another release; run 'dctcpctl upgrade'"
     for link in report["links"]:
         yield "link", _describe_link(link)
     for name, device in report["devices"].items():

@@ -127,10 +127,13 @@ def test_upgrade__keeps_connections_and_settings(tree):
 
         install()
         has(ctl(None, "check", 1).output, "stale-modules: ", "dctcpctl upgrade")
+        has(ctl(None, "status").output, "of another release", "dctcpctl upgrade")
+        has(ctl(None, "status --prometheus").output, 'name="stale-modules"} 1')
         has(ctl(None, "upgrade --dry-run").output, "rmmod ", "modprobe ")
         ktap.eq(builds(), old, "modules after a dry run")
         ktap.note(sh(f"{DCTCPCTL} upgrade 2>&1"))
         are_new(old)
+        has(ctl(None, "status").output, "by the kernel's timer")
         ktap.true(builds()["fine_rto"] != old["fine_rto"], "the builds are the same")
         running["early"] = "dctcp_ext"
         node.expect(running, "after the upgrade")
