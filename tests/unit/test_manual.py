@@ -32,6 +32,11 @@ class Manual(unittest.TestCase):
                             (MANUAL / target.split("#")[0]).exists(), target
                         )
 
+    def test_the_readme_lists_every_page(self):
+        contents = (ROOT / "README.md").read_text().split("\n## Manual\n")[1]
+        listed = {ROOT / p for p in re.findall(r"\((Documentation/.*?)\)", contents)}
+        self.assertEqual(listed, {*MANUAL.glob("*.rst"), *MANUAL.glob("man/*")})
+
     def test_man_pages_are_clean(self):
         pages = sorted(MANUAL.glob("man/*.[78]"))
         self.assertEqual(len(pages), 5)
