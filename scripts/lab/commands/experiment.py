@@ -57,7 +57,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     names = parser.add_subparsers(dest="experiment", metavar="NAME", required=True)
     for name, module in EXPERIMENTS.items():
         text = module.__doc__ or ""
-        summary = text.partition("\n")[0]
+        # argparse takes a help text for a format.
+        summary = text.partition("\n")[0].replace("%", "%%")
         module.add_arguments(names.add_parser(name, help=summary, description=text))
 
 
