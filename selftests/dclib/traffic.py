@@ -7,7 +7,7 @@
 Keyword arguments are dctraffic's options, with sizes in bytes and times in
 microseconds: ``time_limit_us=500`` is ``--time-limit 500us``, and
 ``unasked=True`` is ``--unasked``. A result is its JSON.
-Documentation/traffic.rst describes both.
+Documentation/man/dctraffic.1 describes both.
 """
 
 from __future__ import annotations

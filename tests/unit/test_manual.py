@@ -33,8 +33,8 @@ class Manual(unittest.TestCase):
                         )
 
     def test_man_pages_are_clean(self):
-        pages = sorted(MANUAL.glob("man/*.[78]"))
-        self.assertEqual(len(pages), 5)
+        pages = sorted(MANUAL.glob("man/*.[178]"))
+        self.assertEqual(len(pages), 6)
         lint = ["mandoc", "-Tlint", "-Wwarning", *pages]
         done = subprocess.run(lint, capture_output=True, text=True)
         # The date is in the future for a machine whose clock is behind.
@@ -48,6 +48,13 @@ class Manual(unittest.TestCase):
             options = set(re.findall(r"--[a-z-]+", parser.format_usage()))
             if name != "disable":  # It has no options of its own.
                 self.assertLessEqual(options, set(re.findall(r"--[a-z-]+", section)))
+
+    def test_each_option_of_dctraffic(self):
+        source = (ROOT / "selftests/dctraffic/main.c").read_text()
+        options = set(re.findall(r'^\t\{ "([a-z-]+)", [^,]+, UNIT_', source, re.M))
+        page = (MANUAL / "man/dctraffic.1").read_text().replace("\\-", "-")
+        self.assertIn("senders", options)
+        self.assertLessEqual(options, set(re.findall(r"--([a-z-]+)", page)))
 
     def test_each_finding_of_check(self):
         source = "".join(path.read_text() for path in ROOT.glob("scripts/ctl/*.py"))
