@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Take each rule out in turn, and measure what it earns.
 
-Run it, and then write its tables into the manual:
+Run it, and then write its table into the manual:
 
     PYTHONPATH=scripts:selftests tests/mutation/ablate.py [RULE...]
     scripts/dclab figures out/ablation.json
@@ -105,7 +105,7 @@ def main(names):
         for kind, rules in KINDS.items():
             if chosen := [name for name in rules if name in (names or rules)]:
                 data[kind] = without_each(kind, chosen)
-                ablation.TABLES[f"rules-for-{kind}"](data).show(f"Rules for {kind}")
+                ablation.table(data[kind]).show(f"Rules for {kind}")
     report.prepare(ROOT / "out")
     report.save_json(ROOT / "out/ablation.json", data)
 

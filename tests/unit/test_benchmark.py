@@ -95,7 +95,7 @@ class Verdicts(unittest.TestCase):
         stock = {"cubic": [809, 0], "bbr": [900, 9000], "dctcp": [811, 1000]}
         self.assertEqual(missed(dctcp_ext=[900, 1250], **stock), [])
         self.assertEqual(
-            missed(dctcp_ext=[900, 1251], **stock), ["KB resent, by dctcp"]
+            missed(dctcp_ext=[900, 1251], **stock), ["KB retransmitted, by dctcp"]
         )
 
     def test_other_links_need_95_percent(self):
@@ -109,7 +109,7 @@ class Verdicts(unittest.TestCase):
 
     def test_deep_buffers_allow_one_point_more_than_the_fastest_baseline(self):
         stock = {"cubic": [100, 1000], "cubic_tuned": [90, 90_000]}
-        for resent, expected in (11_400, []), (11_500, ["% resent, by cubic"]):
+        for resent, expected in (11_400, []), (11_500, ["% retransmitted, by cubic"]):
             got = missed(deep_buffers.judge, dctcp_ext=[100, resent], **stock)
             self.assertEqual(got, expected)
 

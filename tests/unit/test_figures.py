@@ -18,7 +18,18 @@ from lab import ROOT, LabError
 from lab.commands import figures
 from lab.commands.experiment import EXPERIMENTS
 from lab.measure import ablation, cost_tables, manual, report
-from lab.measure.benchmark.parts import credit, grid, long_flows, random_links
+from lab.measure.benchmark.parts import (
+    batched_acks,
+    credit,
+    credit_paths,
+    deep_buffers,
+    grid,
+    long_flows,
+    long_paths,
+    random_links,
+)
+
+OTHER_LINKS = *long_paths.POINTS, *batched_acks.POINTS, *deep_buffers.POINTS
 
 
 def bench(stacks=(*COMPARED, *ABLATIONS), **method):
@@ -35,7 +46,7 @@ def bench(stacks=(*COMPARED, *ABLATIONS), **method):
             "runs_cut_off": 0,
         }
 
-    link_keys = "rate", "rtt_us", "buffer", "threshold", "jitter_us"
+    link_keys = "rate", "rtt_us", "buffer", "threshold", "jitter_us", "ack_batch_us"
     return {
         "command": ["dclab", "bench"],
         "kernel": "6.12.1",
@@ -48,7 +59,7 @@ def bench(stacks=(*COMPARED, *ABLATIONS), **method):
                 "block": point.block,
                 "stacks": {name: found(name) for name in stacks},
             }
-            for point in [*grid.GOALS, *random_links.points(20, seed=1)]
+            for point in [*grid.GOALS, *OTHER_LINKS, *random_links.points(20, seed=1)]
         ],
         "long_flows": {
             case: {name: {"goodput_mbps": 900.0} for name in names if name in stacks}
@@ -68,7 +79,7 @@ def ablated(*names):
         case = {"mbps": mbps, "resent": 7}
         return {"named": {"deep": case}, "drawn": {"0": case}, "credit": {"0": case}}
 
-    runs = {ablation.WHOLE: run(800), "some_rule": run(600)}
+    runs = {ablation.WHOLE: run(800), "some_rule": run(600), "small_rule": run(760)}
     return {"command": ["dclab", "ablate", *names], "speed": runs, "safety": runs}
 
 
@@ -113,7 +124,7 @@ class Figures(unittest.TestCase):
     def test_a_benchmark_fills_its_tables_and_then_changes_nothing(self):
         self.assertEqual(
             self.rewrite(bench()),
-            {"method", "grid", "grid-rounds"} | {"ablations", "long-flows", "random"},
+            {"method", "grid", "ablations", "long-flows", "random", "shortfalls"},
         )
         after = self.texts()
         changed = {name for name in after if after[name] != self.before[name]}
@@ -130,6 +141,10 @@ class Figures(unittest.TestCase):
         }
         self.assertIn("headline", self.rewrite(bench() | saved))
         self.assertRegex(self.texts()["README.md"], r"1000 senders +\| +777 \(0.5%\)")
+        # The grid has the other stacks on that link.
+        self.assertRegex(
+            self.texts()["figures.rst"], r"\n1000 at 10 Gbit/s +777 \(0.5%\)\n"
+        )
 
     def test_only_blocks_change_and_the_pages_still_parse(self):
         runs = [experiment(name, "--out", "x") for name in EXPERIMENTS]
@@ -144,11 +159,35 @@ class Figures(unittest.TestCase):
             )
             self.assertEqual(new, old)
 
-    def test_ablations_fill_the_tables_of_the_design(self):
+    def test_only_rules_that_earn_much_are_shown_but_all_are_printed(self):
         self.assertEqual(self.rewrite(ablated()), set(ablation.TABLES))
-        text = self.texts()["design.rst"]
-        self.assertRegex(text, r"\nsome rule +75 +75 +75 +7 +75 +75\n")
-        self.assertRegex(text, r"\nsome rule +75 +75 +7 +75 +75\n")
+        self.assertRegex(self.texts()["figures.rst"], r"\nsome rule +75\n=")
+        self.assertEqual(
+            ablation.table(ablated()["speed"]).rows[-1],
+            ["small rule", 95, 95, 95, 7, 95, 95],
+        )
+
+    def test_every_link_where_stock_tcp_is_ahead_is_shown(self):
+        data = bench()
+        for point, mbps in zip(data["incast"][-2:], (530.0, 444.0), strict=True):
+            point["stacks"]["dctcp_ext"]["goodput_mbps"] = mbps
+        (row,) = figures.BENCH["shortfalls"](data).rows
+        self.assertEqual([row[0], *row[-3:]], ["random", "80.0", 44.0, 66.0])
+
+    def test_every_path_where_credit_is_slower_is_shown(self):
+        found = {"goodput_mbps": 100.0, "retransmitted_percent": 0}
+        saved = {c: dict.fromkeys(s, found) for c, s in credit_paths.CASES.items()}
+        saved[credit_paths.FAT_TREE]["credit"] = found | {"goodput_mbps": 94.0}
+        (row,) = figures.BENCH["credit-paths"]({credit_paths.KEY: saved}).rows
+        self.assertEqual(row[0], credit_paths.FAT_TREE)
+
+    def test_an_excerpt_leaves_out_rows_and_columns(self):
+        (make,) = figures.experiment_tables("failover").values()
+        data = experiment("failover")
+        self.assertRaises(KeyError, make, data)
+        data["rows"].append(data["rows"][0] | {"routing": "bgp"})
+        self.assertEqual([row[0] for row in make(data).rows], ["bgp"])
+        self.assertNotIn("back, ms", make(data).header)
 
     def test_part_of_a_run_leaves_the_other_tables(self):
         runs = bench(("dctcp_ext", *ABLATIONS)), cost("qdisc")

@@ -57,9 +57,7 @@ class Messages(unittest.TestCase):
         ]
         tables = {name: make({"rows": rows}) for name, make in messages.TABLES.items()}
         self.assertEqual([len(table.rows) for table in tables.values()], [3, 8, 15])
-        self.assertEqual(
-            tables["messages-p99"].note, "Targets met: 44 of 48. Missed: 4."
-        )
+        self.assertEqual(tables["messages-p99"].note, "")
         w4 = {"rows": [r for r in rows if r["case"] == "w4"]}
         messages.TABLES["messages-headline"](w4)
         for name in "messages-p99", "messages-hard":

@@ -65,8 +65,8 @@ class Results(unittest.TestCase):
 
     def test_random_links__are_found_without_a_recorded_draw(self):
         self.assertNotIn("draw", written("d0c6e8e-bench.json"))
-        table = figures.BENCH["random"](loaded("d0c6e8e-bench.json"))
-        self.assertIn("1 links of draw 1, dctcp_ext has a mean of 99.1%", table.note)
+        text = figures.BENCH["random"](loaded("d0c6e8e-bench.json"))
+        self.assertIn("1 links of draw 1, dctcp_ext has a mean of 99.1%", text)
 
     def test_baselines__are_not_measured_again(self):
         session = Session(incast.Method(1, 10), Path(), STACKS, "")

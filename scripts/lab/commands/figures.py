@@ -3,7 +3,8 @@
 
 Takes the JSON of "dclab bench", "dclab experiment", "dclab cost" and
 tests/mutation/ablate.py.  A table is rewritten from the last file that has all
-its rows and columns.  If none has, it is left as it is.
+its rows and columns.  If none has, it is left as it is.  The manual shows only
+part of what those commands print.
 
     dclab figures out/bench.json out/cost.json out/queue.json
 """
@@ -11,21 +12,52 @@ its rows and columns.  If none has, it is left as it is.
 import argparse
 import contextlib
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from dclib.stacks import DCTCP_EXT
 from lab import ROOT, LabError
 from lab.commands.experiment import EXPERIMENTS
 from lab.measure import ablation, cost_tables, experiments, manual, report
-from lab.measure.benchmark import incast
+from lab.measure.benchmark import incast, shortfalls
 from lab.measure.benchmark.parts import PARTS
+from lab.measure.experiments import permutation
 from lab.measure.manual import Block
 from lab.measure.report import Json
 
 # Each raises KeyError if the results lack something that it shows.
 Makers = Mapping[str, Callable[[Json], Block]]
 
-BENCH: Makers = {n: f for part in PARTS.values() for n, f in part.TABLES.items()}
+BENCH: Makers = {
+    name: make
+    for module in (*PARTS.values(), shortfalls)
+    for name, make in getattr(module, "TABLES", {}).items()
+}
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """How much of an experiment's table the manual shows."""
+
+    without: Collection[str] = ()  # keys of the columns to leave out
+    rows: Mapping[str, Collection[str]] = field(default_factory=dict)  # values, by key
+
+
+DCTCPS = "dctcp_tuned", DCTCP_EXT
+EXCERPTS = {
+    "queue": Excerpt(["most_packets"], {"stack": ("cubic_tuned", *DCTCPS)}),
+    "permutation": Excerpt(
+        ["switches", "links", "jain"],
+        {"stack": DCTCPS, "fabric": [f for f in permutation.FABRICS if "routing" in f]},
+    ),
+    "failover": Excerpt(
+        ["link_back_ms", "switch_back_ms"],
+        {"stack": DCTCPS, "routing": ("bgp", "central")},
+    ),
+    **dict.fromkeys(("all-to-all", "roll-out", "lossless"), Excerpt()),
+    **dict.fromkeys(("memcached", "redis", "nginx", "redis-gets"), Excerpt()),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,14 +65,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _experiment(name: str, data: Json) -> Block:
-    return experiments.table(
-        data["rows"], EXPERIMENTS[name].COLUMNS, report.short_label
-    )
+    shown, columns = EXCERPTS[name], EXPERIMENTS[name].COLUMNS
+    rows = [
+        row
+        for row in data["rows"]
+        if all(row[key] in values for key, values in shown.rows.items())
+    ]
+    if not rows:
+        raise KeyError("rows")
+    kept = {key: title for key, title in columns.items() if key not in shown.without}
+    return experiments.table(rows, kept, report.short_label)
 
 
 def experiment_tables(name: str) -> Makers:
-    plain = {f"experiment-{name}": functools.partial(_experiment, name)}
-    return getattr(EXPERIMENTS[name], "TABLES", plain)
+    if name in EXCERPTS:
+        return {f"experiment-{name}": functools.partial(_experiment, name)}
+    return getattr(EXPERIMENTS[name], "TABLES", {})
 
 
 def _makers(path: Path, data: Json) -> Makers:
@@ -80,7 +120,8 @@ def run(args: argparse.Namespace) -> int:
     blocks = {n: block for path in args.results for n, block in _blocks(path).items()}
     if not blocks:
         raise LabError(
-            "these results fill no table: each needs all its stacks and rows"
+            "these results fill no table: the manual has none of them, "
+            "or needs more of their stacks or rows"
         )
     rows = []
     for page in manual.pages(ROOT):

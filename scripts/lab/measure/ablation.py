@@ -1,16 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The manual's tables of what each rule earns, from tests/mutation/ablate.py.
+"""Tables of what each rule earns, from tests/mutation/ablate.py.
 
 Its JSON has "speed" and "safety".  Each holds a run with all rules, under WHOLE,
 and one without each rule.  A run has the figures of each case, by group.
 """
 
-from collections.abc import Collection
 from statistics import fmean
 
 from lab.measure.report import Json, Table
 
 WHOLE, AGAIN = "whole", "nothing"
+# The manual shows a rule if a named case falls below this percentage without it.
+SHOWN_BELOW = 90
 
 
 def _share(run: Json, whole: Json, group: str, case: str) -> float:
@@ -23,29 +24,39 @@ def _summary(run: Json, whole: Json, group: str) -> list[int]:
     return [round(fmean(shares)), round(min(shares)), round(resent)]
 
 
-def _table(runs: Json, cases: Collection[str]) -> Table:
-    """A row for each rule: a column for each of these named cases, then summaries."""
+def _named(run: Json, whole: Json) -> list[int]:
+    return [round(_share(run, whole, "named", case)) for case in whole["named"]]
+
+
+def table(runs: Json) -> Table:
+    """A row for each rule: a column for each named case, then summaries."""
     whole = runs[WHOLE]
     rows = [
         [
             name.replace("_", " "),
-            *(round(_share(run, whole, "named", case)) for case in cases),
+            *_named(run, whole),
             *_summary(run, whole, "drawn"),
             *_summary(run, whole, "credit")[:2],
         ]
         for name, run in runs.items()
         if name != WHOLE
     ]
-    return Table(["Fault", *cases, "drawn", "worst", "resent", "credit", "worst"], rows)
+    summaries = "drawn", "worst", "% retransmitted", "credit", "worst"
+    note = (
+        'Goodput is in % of a run with all rules. "drawn" is the mean of twelve random '
+        'links that no rule was tuned on, and "credit" of four incasts with credit.'
+    )
+    return Table(["Fault", *whole["named"], *summaries], rows, note)
 
 
-def speed(data: Json) -> Table:
-    runs = data["speed"]
-    return _table(runs, runs[WHOLE]["named"])
+def _excerpt(data: Json) -> Table:
+    whole = data["speed"][WHOLE]
+    runs = {
+        name: run
+        for name, run in data["speed"].items()
+        if name in (WHOLE, AGAIN) or min(_named(run, whole)) < SHOWN_BELOW
+    }
+    return table(runs).only(*whole["named"])
 
 
-def safety(data: Json) -> Table:
-    return _table(data["safety"], ())
-
-
-TABLES = {"rules-for-speed": speed, "rules-for-safety": safety}
+TABLES = {"rules-for-speed": _excerpt}

@@ -28,7 +28,7 @@ COMPARISONS: dict[str, dict[str, tuple[Any, ...]]] = {
         "GSO on, no queue": (True, False),
         "GSO off, no queue": (False, False),
     },
-    "requests": {"One at a time": ()},
+    "requests": {"Request and response": ()},
     "connections": {"1,000 connections": (1000,), "10,000 connections": (10000,)},
 }
 QUEUES = {"Empty": False, "Above K": True}
@@ -99,4 +99,17 @@ def table(part: str, data: Json) -> Table:
     return Table(header, rows)
 
 
-TABLES = {f"cost-{part}": functools.partial(table, part) for part in TITLES}
+def _comparisons(data: Json) -> Table:
+    """Every part that compares the algorithms, in one table."""
+    tables = [table(part, data).only(*ALGORITHMS, "Ratio") for part in COMPARISONS]
+    return Table(tables[0].header, [row for each in tables for row in each.rows])
+
+
+TABLES = {
+    "cost-instructions": _comparisons,
+    **{
+        f"cost-{part}": functools.partial(table, part)
+        for part in TITLES
+        if part not in COMPARISONS
+    },
+}

@@ -97,6 +97,12 @@ class Table:
             columns.append([c.ljust(width) if words else c.rjust(width) for c in cells])
         return list(zip(*columns, strict=True))
 
+    def only(self, *names: str) -> "Table":
+        """The first column and those named, without the note."""
+        kept = [0, *map(self.header.index, names)]
+        header, *rows = ([row[i] for i in kept] for row in (self.header, *self.rows))
+        return Table(list(map(str, header)), rows)
+
     def show(self, title: str) -> None:
         print(f"\n{title}")
         for line in self.lines():

@@ -69,7 +69,7 @@ class Method:
             self.stop_early
         )
         changed = "".join(f"; {k}={v}" for k, v in self.sysctls.items())
-        return f"{self.rounds} rounds with the cold one, {seeds}{changed}"
+        return f"{self.rounds} rounds including the first, {seeds}{changed}"
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What the parts share that hold dctcp_ext against the baseline, link by link."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 
 from dclib.stacks import BASELINES, DCTCP_EXT
-from lab.measure.benchmark import incast, show
+from lab.measure.benchmark import show
 from lab.measure.benchmark.incast import Point, Results
 from lab.measure.benchmark.session import Session
-from lab.measure.benchmark.targets import Verdict, tally
-from lab.measure.report import Json, Table
 
 STACKS = (*BASELINES, DCTCP_EXT)
 
@@ -17,13 +15,3 @@ def compare(session: Session, title: str, points: Sequence[Point]) -> Results:
     if results := session.incast(title.lower(), points, STACKS):
         show.beside_baseline(results).show(f"{title} (+ is tuned)")
     return results
-
-
-def table(
-    points: Sequence[Point], judge: Callable[[Results], Iterable[Verdict]]
-) -> Callable[[Json], Table]:
-    def make(data: Json) -> Table:
-        results = incast.select(data, points, STACKS)
-        return show.beside_baseline(results, tally(judge(results)))
-
-    return make

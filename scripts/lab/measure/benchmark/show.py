@@ -56,7 +56,7 @@ def by_senders(title: str, results: Results, metric: str) -> None:
 
 def _full_table(title: str, results: Results) -> None:
     """A line for each stack at each number of senders."""
-    header = "senders stack Mbit/s min max %limit p50/ms p99/ms resent/KB %resent"
+    header = "senders stack Mbit/s min max %limit p50/ms p99/ms retransmitted/KB %"
     rows = [
         [
             point.senders,
@@ -160,10 +160,10 @@ def ablations(everything: Results, path: Path) -> None:
         _bars(lower, results, "retransmitted_percent", labels)
 
 
-def beside_baseline(results: Results, note: str = "") -> report.Table:
+def beside_baseline(results: Results) -> report.Table:
     """dctcp_ext beside the best baseline, link by link."""
     header = ["Rate", "RTT", "Buffer KB", "K KB", "Senders", "Baseline", "Mbit/s"]
-    header += ["resent %", "dctcp_ext", "resent %", "% of baseline"]
+    header += ["% retransmitted", "dctcp_ext", "% retransmitted", "% of baseline"]
     rows = []
     for point, stacks in results.items():
         link, best = point.link, best_baseline(stacks)
@@ -174,4 +174,4 @@ def beside_baseline(results: Results, note: str = "") -> report.Table:
             row += [f and f.goodput_mbps, f and f.retransmitted_percent]
         percent = percent_of_baseline(stacks)
         rows.append([*row, percent and f"{percent:.1f}"])
-    return report.Table(header, rows, note)
+    return report.Table(header, rows)

@@ -69,7 +69,8 @@ def waste(results: Results) -> Iterator[Verdict]:
         }
         if close:
             thriftiest = min(close, key=close.__getitem__)
-            what, most = f"KB resent, by {thriftiest}", MOST_WASTE * close[thriftiest]
+            what = f"KB retransmitted, by {thriftiest}"
+            most = MOST_WASTE * close[thriftiest]
             yield at(point, what, ext.retransmitted_bytes / KB, "<=", most)
 
 

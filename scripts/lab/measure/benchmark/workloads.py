@@ -66,11 +66,11 @@ def held(mbps: float) -> float:
 
 
 def table(results: Cases, note: str = "") -> Table:
-    """A row for each case, and for each stack its goodput and what it resent."""
+    """A row for each case, and each stack's goodput and retransmissions."""
 
-    def cell(found: Json | None) -> str:
+    def cell(found: Json | None) -> str | None:
         if not found:
-            return "-"
+            return None
         mbps, resent = found["goodput_mbps"], found["retransmitted_percent"]
         if resent is None:
             return "stalled"
@@ -81,7 +81,7 @@ def table(results: Cases, note: str = "") -> Table:
         [case, *(cell(stacks.get(name)) for name in names)]
         for case, stacks in results.items()
     ]
-    return Table(["Mbit/s (resent)", *map(short_label, names)], rows, note)
+    return Table(["Mbit/s (retransmitted)", *map(short_label, names)], rows, note)
 
 
 def verdict(

@@ -3,7 +3,8 @@
 
 Each is a module with add_arguments(parser), run(args), the COLUMNS of its table,
 and measure(job), which turns one case under one stack into figures in a guest.
-One that fills other tables of the manual than "experiment-NAME" has TABLES.
+commands/figures.py says how much of that table the manual shows.  An experiment
+that makes other tables for the manual has TABLES.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 """A link and then a switch fail silently, and return, under each kind of routing.
 
 Traffic crosses a k = 4 fat-tree: long flows between two pods, or an incast.  The
-stall is the longest that a flow got nothing, or the longest round.  The hole
+stall is the longest that a flow got nothing, or the longest round.  "lost"
 counts the hosts' packets that switches sent into dead cables.  "back" is how long
 after the return the routes were whole again; traffic runs for --after of that.
 """
@@ -38,10 +38,10 @@ COLUMNS = {
     "workload": "traffic",
     "stack": "stack",
     "link_stall_ms": "link: stall, ms",
-    "link_hole": "hole",
+    "link_hole": "lost",
     "link_back_ms": "back, ms",
     "switch_stall_ms": "switch: stall, ms",
-    "switch_hole": "hole",
+    "switch_hole": "lost",
     "switch_back_ms": "back, ms",
 }
 

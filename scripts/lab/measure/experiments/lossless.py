@@ -39,7 +39,7 @@ COLUMNS = {
     "stack": "stack",
     "goodput_mbps": "incast, Mbit/s",
     "p99_ms": "p99, ms",
-    "retransmitted_percent": "resent, %",
+    "retransmitted_percent": "% retransmitted",
     "drops": "drops",
     "pauses": "pauses",
     "bystander_mbps": "bystander, Mbit/s",

@@ -263,28 +263,26 @@ def run(args: argparse.Namespace) -> None:
     _plot(args, rows)
 
 
-def _by_stack(data: Json, lines: Sequence[tuple[str, str, str]], note: str) -> Table:
+def _by_stack(data: Json, lines: Sequence[tuple[str, str, str]]) -> Table:
     """A column for each stack.  A line is a title, a case and a figure's key."""
     found = _by_case(data["rows"])
     cells = [
         [title, *(found[case, stack][key] for stack in SHOWN)]
         for title, case, key in lines
     ]
-    return Table(["p99 slowdown", *(COMPARED[s][0] for s in SHOWN)], cells, note)
+    return Table(["p99 slowdown", *(COMPARED[s][0] for s in SHOWN)], cells)
 
 
 def _headline(data: Json) -> Table:
     titles = "Under 10 KB", "10 to 100 KB", "From 100 KB"
     lines = [(t, "w4", f"{kind}_p99") for t, kind in zip(titles, KINDS, strict=True)]
-    return _by_stack(data, lines, "")
+    return _by_stack(data, lines)
 
 
 def _p99(data: Json) -> Table:
     lines = [(target.title, target.case, f"{target.kind}_p99") for target in TARGETS]
     lines.append(("W4, % retransmitted", "w4", "retransmitted_percent"))
-    verdicts = list(judge([row for row in data["rows"] if row["case"] not in HARD]))
-    missed = sum(not verdict.met for verdict in verdicts)
-    return _by_stack(data, lines, f"{tally(verdicts)} Missed: {missed}.")
+    return _by_stack(data, lines)
 
 
 def _hard(data: Json) -> Table:

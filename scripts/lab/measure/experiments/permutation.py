@@ -26,7 +26,7 @@ COLUMNS = {
     "mean_mbps": "Mbit/s a host",
     "least_mbps": "least",
     "jain": "Jain",
-    "retransmitted_pct": "resent, %",
+    "retransmitted_pct": "% retransmitted",
 }
 
 

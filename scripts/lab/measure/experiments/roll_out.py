@@ -49,11 +49,11 @@ COLUMNS = {
     "stack": "senders",
     "percent": "%",
     "droptail_mbps": "drop-tail",
-    "droptail_resent": "resent",
+    "droptail_resent": "retransmitted",
     "marking_mbps": "marking",
-    "marking_resent": "resent",
+    "marking_resent": "retransmitted",
     "uneven_mbps": "uneven",
-    "uneven_resent": "resent",
+    "uneven_resent": "retransmitted",
 }
 
 
@@ -103,6 +103,6 @@ def run(args: argparse.Namespace) -> None:
     jobs = [{"state": s, "rounds": args.rounds, "seed": args.seed} for s in STATES]
     rows = guest.map_jobs(measure, jobs, title=args.experiment)
     experiments.table(rows, COLUMNS, report.short_label).show(
-        "Goodput in Mbit/s, and % resent"
+        "Goodput in Mbit/s, and % retransmitted"
     )
     report.save_json(args.out / f"{args.experiment}.json", {"rows": rows})

@@ -2,8 +2,9 @@
 """The parts of the benchmark, one a module.
 
 The first line of a part's docstring is its help.  Its `run(session)` measures,
-prints, and yields a Verdict for each target.  Its `TABLES` names the functions
-that make the manual's tables from a saved run, for "dclab figures".
+prints, and yields a Verdict for each target.  If the manual shows any of its
+figures, `TABLES` names the functions that make those tables from a saved run, for
+"dclab figures".
 """
 
 from lab.measure.benchmark.parts import (

@@ -12,6 +12,7 @@ from lab.measure.report import Json, Table
 
 # Where there is congestion to handle.
 POINTS = [point for point in grid.GOALS if point.senders in (100, 256, 400)]
+SHOWN = [point for point in POINTS if point in grid.SHOWN and point.senders > 100]
 STACKS = (DCTCP_EXT, *ABLATIONS)
 
 
@@ -25,7 +26,7 @@ def _table(data: Json) -> Table:
     rows = [
         grid.place(point)
         + [f"{grid.mbps(f)} ({f.retransmitted_percent:.0f})" for f in stacks.values()]
-        for point, stacks in incast.select(data, POINTS, STACKS).items()
+        for point, stacks in incast.select(data, SHOWN, STACKS).items()
     ]
     return Table(["Link", "Senders", *STACKS], rows)
 

@@ -15,6 +15,3 @@ POINTS = (Point(LINK, 4, 8 * MB), Point(LINK, 32, 8 * MB))
 
 def run(session: Session) -> Iterator[Verdict]:
     return targets.goodput(links.compare(session, "Batched ACKs", POINTS))
-
-
-TABLES = {"batched-acks": links.table(POINTS, targets.goodput)}

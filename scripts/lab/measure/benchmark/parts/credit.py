@@ -3,7 +3,7 @@
 
 import dataclasses
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from dclib import topo
@@ -70,6 +70,13 @@ TITLES = {
     "credit_all": "rx_credit and dctcp_ext on all hosts",
     "credit_receiver": "rx_credit at the receiver alone, after a first round",
 }
+NOT_IN_MANUAL = {
+    "100 senders",
+    "200 unasked, after 3 rounds",
+    "64 at 10 Gbit/s",
+    "1 stock sender",
+    "200 stock that vary",
+}
 
 BYSTANDER = {"bystander": ("dctcp_tuned", DCTCP_EXT, "credit", "receiver_only")}
 TRUNK = Port(4 * 10**9, 2 * MB, 120 * KB)
@@ -114,7 +121,8 @@ def judge(key: str, results: Cases) -> Iterator[Verdict]:
         yield workloads.verdict(PART, case, what, mbps, ">=", row.least_mbps)
         resent, most = found["retransmitted_percent"], row.most_resent_percent
         if most is not None and resent is not None:
-            yield workloads.verdict(PART, case, f"{stack} % resent", resent, "<=", most)
+            what = f"{stack} % retransmitted"
+            yield workloads.verdict(PART, case, what, resent, "<=", most)
 
 
 def judge_bystander(results: Cases) -> Iterator[Verdict]:
@@ -156,8 +164,29 @@ def run(session: Session) -> Iterator[Verdict]:
     yield from judge_bystander(results)
 
 
-def _saved(key: str, data: Json) -> Table:
-    return _table(key, select(data[key], _cases(key)))
+def _excerpt(saved: Cases, cases: Mapping[str, Sequence[str]]) -> Table:
+    results = select(saved, cases)
+    return workloads.table(
+        {case.replace("unasked", "unsolicited"): results[case] for case in results}
+    )
+
+
+def _all_hosts(data: Json) -> Table:
+    """On the deep and the fast link, the manual has the other stacks from the grid."""
+    cases = {
+        case: ("dctcp_tuned", DCTCP_EXT, "credit")
+        if row.workload.link not in (DEEP, FAST)
+        else ("credit",)
+        for case, row in ALL_HOSTS.items()
+        if case not in NOT_IN_MANUAL
+    }
+    return _excerpt(data["credit_all"], cases)
+
+
+def _receiver(data: Json) -> Table:
+    cases = _cases("credit_receiver")
+    shown = {case: cases[case] for case in cases if case not in NOT_IN_MANUAL}
+    return _excerpt(data["credit_receiver"], shown)
 
 
 def _headline(data: Json) -> Table:
@@ -177,8 +206,8 @@ def _headline(data: Json) -> Table:
 
 TABLES = {
     "headline": _headline,
-    "credit-all": lambda data: _saved("credit_all", data),
-    "credit-receiver": lambda data: _saved("credit_receiver", data),
+    "credit-all": _all_hosts,
+    "credit-receiver": _receiver,
     "credit-bystander": lambda data: _bystander_table(
         select(data["credit_bystander"], BYSTANDER)
     ),

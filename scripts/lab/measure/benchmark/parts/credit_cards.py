@@ -101,4 +101,9 @@ def run(session: Session) -> Iterator[Verdict]:
     return judge(results)
 
 
-TABLES = {PART: lambda data: _table(select(data[KEY], CASES))}
+def _excerpt(data: Json) -> Table:
+    table = _table(select(data[KEY], CASES))
+    return table.only("Stock, deep port", STACK, "Segments sent")
+
+
+TABLES = {PART: _excerpt}

@@ -119,4 +119,10 @@ def run(session: Session) -> Iterator[Verdict]:
     return judge(results)
 
 
-TABLES = {"credit-harm": lambda data: _table(select(data[KEY], CASES))}
+def _excerpt(data: Json) -> Table:
+    shown = "one flow", "ping-pong", "one of 10,000 wakes"
+    table = _table(select(data[KEY], {case: CASES[case] for case in shown}))
+    return Table(table.header, table.rows)
+
+
+TABLES = {PART: _excerpt}

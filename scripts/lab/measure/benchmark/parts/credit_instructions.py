@@ -53,4 +53,4 @@ def run(session: Session) -> Iterator[Verdict]:
     return judge(results)
 
 
-TABLES = {PART: lambda data: _table(select(data[KEY], CASES))}
+TABLES = {PART: lambda data: _table(select(data[KEY], CASES)).only("Ratio")}

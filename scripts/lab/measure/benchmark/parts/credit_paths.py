@@ -29,7 +29,7 @@ FAT_TREE = "fat-tree, 80 to 240 us, 200 senders"
 CASES = dict.fromkeys(
     (*LINKS, FAT_TREE), ("cubic", "receiver_only", DCTCP_EXT, "credit")
 )
-# Mbit/s that the manual has shown, for each case in turn.
+# Mbit/s that were once measured and must be held, for each case in turn.
 SHOWN = {
     "receiver_only": "193 1390 162 6319 315 113 313 1003 313 7709 2551 4399 924",
     "credit": "189 1389 162 6320 303 114 308 988 313 7493 5365 4403 912",
@@ -53,10 +53,14 @@ def measure(job: Json) -> Json:
         return workloads.figures(network.incast(**workload.incast_options(job)))
 
 
-def judge(results: Cases) -> Iterator[Verdict]:
+def _against_no_credit(results: Cases) -> Iterator[Verdict]:
     least = targets.LEAST_PERCENT_OF_BASELINE
     yield from workloads.against(PART, results, "receiver_only", "cubic", least)
     yield from workloads.against(PART, results, "credit", DCTCP_EXT, least)
+
+
+def judge(results: Cases) -> Iterator[Verdict]:
+    yield from _against_no_credit(results)
     for case, name, found in workloads.each(results):
         if held := LEAST_MBPS.get((case, name)):
             mbps = found["goodput_mbps"]
@@ -73,4 +77,11 @@ def run(session: Session) -> Iterator[Verdict]:
     return judge(results)
 
 
-TABLES = {"credit-paths": lambda data: _table(select(data[KEY], CASES))}
+def _slower(data: Json) -> Table:
+    """The paths on which credit costs goodput."""
+    results = select(data[KEY], CASES)
+    slower = {v.where for v in _against_no_credit(results) if not v.met}
+    return workloads.table({case: results[case] for case in CASES if case in slower})
+
+
+TABLES = {PART: _slower}

@@ -11,7 +11,7 @@ from dclib.scenarios.bottleneck import Link, Star, star
 from dclib.scenarios.exchanges import Exchanges
 from dclib.stacks import Stack
 from lab.measure.benchmark import workloads
-from lab.measure.benchmark.session import Cases, Session, select
+from lab.measure.benchmark.session import Cases, Session
 from lab.measure.benchmark.targets import MB, Verdict, tally
 from lab.measure.fabrics import stack_of
 from lab.measure.report import Json, Table
@@ -108,6 +108,3 @@ def run(session: Session) -> Iterator[Verdict]:
     if results := session.compare(KEY, measure, CASES):
         _table(results).show("rx_credit with a wrong rate, or none")
     return judge(results)
-
-
-TABLES = {PART: lambda data: _table(select(data[KEY], CASES))}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dclib.stacks import DCTCP_EXT
 from lab.measure.benchmark import workloads
-from lab.measure.benchmark.session import Cases, Session, select
+from lab.measure.benchmark.session import Cases, Session
 from lab.measure.benchmark.targets import Verdict, tally
 from lab.measure.experiments import roll_out
 from lab.measure.report import Json, Table
@@ -79,6 +79,3 @@ def run(session: Session) -> Iterator[Verdict]:
             "A roll-out, with answers that vary and servers that think"
         )
     return judge(results)
-
-
-TABLES = {PART: lambda data: _table(select(data[KEY], CASES))}

@@ -76,4 +76,10 @@ def run(session: Session) -> Iterator[Verdict]:
     return judge(results)
 
 
-TABLES = {PART: lambda data: _table(select(data[KEY], CASES))}
+def _excerpt(data: Json) -> Table:
+    shown = "1000 senders", "200 that vary and think"
+    table = _table(select(data[KEY], {case: CASES[case] for case in shown}))
+    return table.only("Stack", "Rounds that stall")
+
+
+TABLES = {PART: _excerpt}

@@ -26,11 +26,8 @@ def judge(results: Results) -> Iterator[Verdict]:
         if (best := targets.best_baseline(stacks)) and DCTCP_EXT in stacks:
             resent = stacks[DCTCP_EXT].retransmitted_percent
             most = stacks[best].retransmitted_percent + MOST_POINTS_OVER_BASELINE
-            yield targets.at(point, f"% resent, by {best}", resent, "<=", most)
+            yield targets.at(point, f"% retransmitted, by {best}", resent, "<=", most)
 
 
 def run(session: Session) -> Iterator[Verdict]:
     return judge(links.compare(session, "Deep buffers", POINTS))
-
-
-TABLES = {"deep-buffers": links.table(POINTS, judge)}

@@ -10,7 +10,7 @@ from lab.measure.benchmark import incast, show, targets
 from lab.measure.benchmark.incast import Figures, Point, Results
 from lab.measure.benchmark.session import Session
 from lab.measure.benchmark.targets import KB, MB, Verdict
-from lab.measure.report import Json, Table, cell, short_label
+from lab.measure.report import Json, Table, short_label
 
 LEAST_PERCENT_OF_BASELINE = 98
 
@@ -26,13 +26,16 @@ def _up_to_100(mbps: int) -> dict[int, int]:
 SHALLOW = Link(10**9, 80, 32 * KB, 9 * KB)
 DEEP = Link(10**9, 80, 600 * KB, 30 * KB)
 FAST = Link(10**10, 30, 200 * KB, 195 * KB // 2)
-# The goodput to reach, in Mbit/s: nowhere over 3% below the first release's.
+# The goodput to reach, in Mbit/s.
 GOALS = {
     **_row(SHALLOW, MB, _up_to_100(925) | {400: 866, 1000: 826}),
     **_row(Link(10**9, 80, 150 * KB, 30 * KB), MB, _up_to_100(930) | {400: 860}),
     **_row(DEEP, MB, _up_to_100(917) | {400: 836}),
     **_row(FAST, 4 * MB, {64: 9300, 256: 8976, 1000: 8349}),
 }
+# The manual has the shallow link from the part "credit", and each figure only once.
+SHOWN = [point for point in GOALS if point.link != SHALLOW and point.senders >= 47]
+SHOWN_STACKS = ("cubic", "cubic_tuned", "bbr_tuned", "dctcp_tuned", DCTCP_EXT)
 
 
 def judge(results: Results) -> Iterator[Verdict]:
@@ -59,42 +62,21 @@ def mbps(figures: Figures) -> str:
     return f"{figures.goodput_mbps:.0f}" if figures.goodput_mbps >= 1 else "<1"
 
 
-def _goodput(data: Json) -> Table:
-    results = incast.select(data, GOALS, COMPARED)
-    verdicts = list(judge(results))
-    misses = (
-        f"Missed at {v.where}: {v.figure:.1f} {v.what}, against {v.target:.1f}."
-        for v in verdicts
-        if not v.met
-    )
-    return Table(
-        ["Link", "Senders", *map(short_label, COMPARED)],
-        [[*place(p), *map(mbps, stacks.values())] for p, stacks in results.items()],
-        " ".join([targets.tally(verdicts), *misses]),
-    )
-
-
-def _rounds(data: Json) -> Table:
-    points = (point for point in GOALS if point.senders >= 47)
-    results = incast.select(data, points, ("dctcp_tuned", DCTCP_EXT))
-    header = "Link|Senders|p99 ms, dctcp+|dctcp_ext|resent %, dctcp+|dctcp_ext"
+def _table(data: Json) -> Table:
+    header = ["Link", "Senders", *map(short_label, SHOWN_STACKS)]
+    header += ["% retransmitted, dctcp+", DCTCP_EXT]
     rows = [
-        place(point)
-        + [">" * bool(f.runs_cut_off) + cell(f.p99_round_ms) for f in stacks.values()]
-        + [f.retransmitted_percent for f in stacks.values()]
-        for point, stacks in results.items()
+        [*place(point), *map(mbps, stacks.values())]
+        + [stacks[name].retransmitted_percent for name in ("dctcp_tuned", DCTCP_EXT)]
+        for point, stacks in incast.select(data, SHOWN, SHOWN_STACKS).items()
     ]
-    return Table(header.split("|"), rows)
+    return Table(header, rows)
 
 
 def _method(data: Json) -> str:
-    incast.select(data, GOALS, COMPARED)
+    incast.select(data, SHOWN, SHOWN_STACKS)
     how = incast.Method(**data["method"])
     return f"The kernel is {data['kernel']}. An incast figure is from {how}."
 
 
-TABLES = {
-    "method": _method,
-    "grid": _goodput,
-    "grid-rounds": _rounds,
-}
+TABLES = {"method": _method, "grid": _table}

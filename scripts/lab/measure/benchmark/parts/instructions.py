@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dclib.stacks import DCTCP_EXT, STACKS
 from lab.measure import cost
 from lab.measure.benchmark import workloads
-from lab.measure.benchmark.session import Cases, Session, select
+from lab.measure.benchmark.session import Cases, Session
 from lab.measure.benchmark.targets import Verdict, tally
 from lab.measure.report import Json, Table
 
@@ -43,6 +43,3 @@ def run(session: Session) -> Iterator[Verdict]:
     if results := session.compare(KEY, measure, CASES, cost.GUEST):
         _table(results).show(f"One bulk flow, on {cost.GUEST.guest} with -icount")
     return judge(results)
-
-
-TABLES = {"instructions": lambda data: _table(select(data[KEY], CASES))}

@@ -17,7 +17,7 @@ DEFAULT_SEEDS = 2
 COLUMNS = {
     "goodput_mbps": "Mbit/s",
     "percent_of_limit": "% of limit",
-    "retransmitted_percent": "resent %",
+    "retransmitted_percent": "% retransmitted",
     "jain": "Jain",
     "p99_queue_packets": "p99 queue, packets",
 }
@@ -65,4 +65,10 @@ def run(session: Session) -> Iterator[Verdict]:
             yield from _judge(name, stacks[DCTCP_EXT])
 
 
-TABLES = {"long-flows": lambda data: _table(select(data[KEY], CASES))}
+def _excerpt(data: Json) -> Table:
+    shown = {name: CASES[name] for name in ("hundreds", "thousands", "beside_dctcp")}
+    table = _table(select(data[KEY], shown))
+    return table.only("Stack", "Mbit/s", "% retransmitted", "Jain")
+
+
+TABLES = {"long-flows": _excerpt}

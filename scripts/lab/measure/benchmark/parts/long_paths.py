@@ -21,6 +21,3 @@ POINTS = (
 
 def run(session: Session) -> Iterator[Verdict]:
     return targets.goodput(links.compare(session, "Long paths", POINTS))
-
-
-TABLES = {"long-paths": links.table(POINTS, targets.goodput)}

@@ -15,7 +15,7 @@ from lab.measure.benchmark import incast, links, show, targets
 from lab.measure.benchmark.incast import Point, Results
 from lab.measure.benchmark.session import Session
 from lab.measure.benchmark.targets import KB, MB, Verdict
-from lab.measure.report import Json, Table
+from lab.measure.report import Json
 
 LEAST_MEAN_PERCENT = 100
 
@@ -84,19 +84,16 @@ def run(session: Session) -> Iterator[Verdict]:
     return judge(results, **draw)
 
 
-def _table(data: Json) -> Table:
+def _summary(data: Json) -> str:
     draw = data["draw"]
     drawn = points(**draw)
-    results = incast.select(data, drawn, links.STACKS)
-    if not (percents := _percents(results)):
+    if not (percents := _percents(incast.select(data, drawn, links.STACKS))):
         raise KeyError("draw")
-    ranked = sorted(zip(percents, drawn, strict=True), key=lambda pair: pair[0])
-    return show.beside_baseline(
-        {point: results[point] for _, point in ranked},
+    return (
         f"Over these {len(drawn)} links of draw {draw['seed']}, dctcp_ext has a mean "
         f"of {statistics.fmean(percents):.1f}% of the baseline, and a median of "
-        f"{statistics.median(percents):.1f}%. " + targets.tally(judge(results, **draw)),
+        f"{statistics.median(percents):.1f}%."
     )
 
 
-TABLES = {"random": _table}
+TABLES = {"random": _summary}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from dclib.scenarios import messages
 from dclib.stacks import DCTCP_EXT
-from lab.measure.benchmark.session import Cases, Session, select
+from lab.measure.benchmark.session import Cases, Session
 from lab.measure.benchmark.targets import Verdict, tally
 from lab.measure.fabrics import stack_of
 from lab.measure.report import Json, Table, short_label
@@ -62,6 +62,3 @@ def run(session: Session) -> Iterator[Verdict]:
     if results := session.compare(KEY, measure, CASES):
         _table(results).show("Slowdown of messages at 70% load (+ is tuned)")
     return judge(results)
-
-
-TABLES = {"short-messages": lambda data: _table(select(data[KEY], CASES))}

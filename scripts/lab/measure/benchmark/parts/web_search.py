@@ -79,4 +79,10 @@ def run(session: Session) -> Iterator[Verdict]:
     return judge(results)
 
 
-TABLES = {"short-flows": lambda data: _table(select(data[KEY], CASES))}
+def _excerpt(data: Json) -> Table:
+    return _table(select(data[KEY], CASES)).only(
+        "Stack", "p50 ms", "p99 ms", "95% range"
+    )
+
+
+TABLES = {"short-flows": _excerpt}
