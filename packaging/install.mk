@@ -73,7 +73,7 @@ install-tools: tc bpf
 	install -D -m 644 -t "$(ROOT)/share/man/man8" $(MAN8:%=Documentation/man/%)
 	sed -i 's,/usr/share/doc/dctcp\\-ext\\-tools,$(subst -,\\-,$(DOCDIR)),' \
 		$(MAN7:%="$(ROOT)/share/man/man7/%") $(MAN8:%="$(ROOT)/share/man/man8/%")
-	install -D -m 644 -t "$(DESTDIR)$(DOCDIR)" Documentation/*.rst CHANGELOG.md
+	install -D -m 644 -t "$(DESTDIR)$(DOCDIR)" Documentation/*.rst README.md CHANGELOG.md
 	install -D -m 644 -t "$(DESTDIR)$(DOCDIR)/images" Documentation/images/*
 	install -D -m 644 -t "$(DESTDIR)$(UNITDIR)" $(UNITS:%=packaging/systemd/%)
 	install -D -m 644 -t "$(DESTDIR)$(UDEVDIR)" packaging/udev/$(RULES)
@@ -107,6 +107,7 @@ uninstall:
 	rm -f "$(DESTDIR)$(TCDIR)/q_dcmark.so" "$(ROOT)/sbin/dctcpctl" \
 		"$(ROOT)/lib/modules-load.d/dctcp-ext.conf" \
 		"$(COMPLETION)" "$(DESTDIR)$(DOCDIR)/CHANGELOG.md" \
+		"$(DESTDIR)$(DOCDIR)/README.md" \
 		$(MAN7:%="$(ROOT)/share/man/man7/%") \
 		$(MAN8:%="$(ROOT)/share/man/man8/%") \
 		$(LOSSLESS_MAN8:%="$(ROOT)/share/man/man8/%") \
