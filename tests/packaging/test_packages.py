@@ -17,6 +17,7 @@ from release import call
 TOOLS = {
     "90-dctcp-ext.rules",
     "CHANGELOG.md",
+    "README.md",
     "alerts.yml",
     "dashboard.json",
     "dctcp-ext-early.service",
