@@ -3,9 +3,6 @@
 # guests: uml sanitize oldest arm64
 """RFC 8257 sections 3.6 and 4.1: negotiation, fallback and control packets."""
 
-import socket
-import struct
-
 from dclib.net import sockinfo
 from dclib.testing import ktap
 from dclib.testing.packet import Ecn, Flag
@@ -15,8 +12,7 @@ both_roles = ktap.variants(client=Peer.connect, server=Peer.accept)
 
 
 def reset(flow):
-    flow.sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-    flow.sock.close()
+    sockinfo.reset(flow.sock)
     segment = flow.expect()
     ktap.true(Flag.RST in segment.flags, f"not a reset: {segment}")
     return segment

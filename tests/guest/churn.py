@@ -190,7 +190,7 @@ class Worker:
             source.close()
             yield from self.receive(sink, data)
         else:
-            (testbed.reset if ending == "reset" else testbed.disconnect)(source)
+            (sockinfo.reset if ending == "reset" else testbed.disconnect)(source)
             # The reset may be lost, so take only what is there.
             with contextlib.suppress(BlockingIOError):
                 list(self.receive(sink, data, whole=False))

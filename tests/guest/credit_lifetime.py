@@ -9,6 +9,7 @@ import os
 from pathlib import Path
 
 import testbed
+from dclib.net import sockinfo
 from dclib.net.netns import Netns
 from dclib.testing import ktap
 from dclib.testing.credit import Rack, ask, fetch, finish, promptly, push, unsent
@@ -42,7 +43,7 @@ def test_namespace__may_go_under_waiting_connections():
         ask(connections[MANY:])
         for ends in connections:
             for sock in ends:
-                testbed.reset(sock)
+                sockinfo.reset(sock)
         ktap.eq(rack.counters()["governed"], 0, "governed connections")
     testbed.await_unused()
 
@@ -56,7 +57,7 @@ def test_cpus__share_a_link_while_it_is_switched():
                 fetch(connections, size)
             ask(connections)
             for near, _ in connections:
-                testbed.reset(near)
+                sockinfo.reset(near)
 
     with Rack(rate_mbit=20, stock_timers=True) as rack:
         workers = [multiprocessing.Process(target=work, args=(n,)) for n in (0, 1)]
@@ -85,7 +86,7 @@ def test_host__is_switched_while_namespaces_and_ports_come_and_go():
                 ask(connections)
                 rack.receiver.batch("ip", ["link del eth0"])
                 for sock in itertools.chain(*connections):
-                    testbed.reset(sock)
+                    sockinfo.reset(sock)
 
     worker = multiprocessing.Process(target=pods)
     worker.start()

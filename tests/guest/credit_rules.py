@@ -3,11 +3,10 @@
 # guests: uml
 """What rx_credit never holds, what it costs, and which connections it covers."""
 
-import socket
-import struct
 import time
 
 from dclib import dctcpctl
+from dclib.net import sockinfo
 from dclib.testing import credit, ktap
 from dclib.testing.capture import Capture
 from dclib.testing.credit import DATA, RECEIVER, Rack, ask, fetch, finish, push, unsent
@@ -53,7 +52,7 @@ def with_data_unread(rack):
 
 def before_a_reset(rack):
     ends, size = request(rack)
-    ends[0].setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    sockinfo.reset_on_close(ends[0])
     return ends, size
 
 

@@ -13,12 +13,12 @@ from ctl import DEFAULT_SYSCTL, MODULES, RELEASE, findings
 from ctl.state import State
 from dclib import topo
 from dclib.fabric import Fabric, Port, Queue
+from dclib.net import sockinfo
 from dclib.net.netns import Netns
 from dclib.testing import ktap
 from dclib.testing.credit import Rack, ask
 from dclib.traffic import Traffic, towards
 from rig import allowing, check, connection, ctl, has, listen, pair, scrape, status
-from testbed import reset
 
 
 def test_check__can_read_the_state_without_root():
@@ -189,8 +189,8 @@ def test_check__kernel_timeouts():
             has(check(near, ["kernel-timeouts"]), f"{count} timeouts")
             has(ctl(near, "status").output, f"{count} by the kernel's timer")
             ktap.eq(scrape(near)["fine_rto_kernel_timeouts_total",], count)
-            reset(client)
-            reset(server)
+            sockinfo.reset(client)
+            sockinfo.reset(server)
 
 
 def test_check__credit_on_a_device_with_no_speed():

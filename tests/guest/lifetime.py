@@ -96,7 +96,7 @@ def test_route__replaces_an_initialised_algorithm(change):
             ktap.between(sockinfo.alpha(near), 128, 960, "alpha, after a few windows")
         if routed in FINE:
             check_timer_works(pair, near, far)
-        testbed.reset(near)
+        sockinfo.reset(near)
         await_no_state(pair.near)
 
 
@@ -188,7 +188,7 @@ def test_reset__silences_a_socket_that_stays_open():
         with pair.outage():
             near.sendall(REQUEST)
             await_timeout(pair.near)
-            testbed.reset(far)
+            sockinfo.reset(far)
             until(lambda: sockinfo.tcp_info(near).state == TCP_CLOSE, "the reset")
             check_timer_is_quiet(pair.near)
         near.close()
@@ -265,7 +265,7 @@ def test_kernel_socket__outlives_our_part_of_its_namespace(algorithm):
         far.sendall(REQUEST)
         pair.near.close()
         until(lambda: "eth0" not in pair.far.proc_net("dev"), "the namespace to go")
-        testbed.reset(far)
+        sockinfo.reset(far)
     ktap.true(testbed.try_unload("ksock_test"), "ksock_test unloads")
 
 
@@ -294,7 +294,7 @@ def test_kernel_socket__of_the_first_namespace_has_the_timer(algorithm):
             run("tc qdisc del dev lo ingress")
         with listener.accept()[0] as far:
             expect(far, bytes(8192))
-            testbed.reset(far)
+            sockinfo.reset(far)
     ktap.true(testbed.try_unload("ksock_test"), "ksock_test unloads")
     testbed.await_unused()
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import testbed
 from dclib import dctcpctl
+from dclib.net import sockinfo
 from dclib.testing import ktap
 from dclib.testing.capture import Capture
 from dclib.testing.packet import Flag
@@ -109,7 +110,7 @@ def test_listener__may_be_gone_with_its_module_when_a_synack_is_resent():
             testbed.until(lambda: testbed.try_unload("tcp_dctcp_ext"), "the unload")
             again = flow.expect()
             flow.ack(0)
-            testbed.reset(child)
+            sockinfo.reset(child)
     testbed.load()
     ktap.eq((Flag.SYN in again.flags, again.dscp), (True, 0), "the second")
 

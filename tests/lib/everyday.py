@@ -6,7 +6,6 @@ import itertools
 import socket
 import time
 
-import testbed
 from dclib.net import sockinfo
 from dclib.scenarios import bottleneck, long_flows
 from dclib.stacks import STACKS
@@ -37,7 +36,7 @@ class Network(contextlib.ExitStack):
         STACKS[stack].apply(self.star.fabric, hosts)
 
     def adopt(self, sock):
-        self.callback(lambda: sock.fileno() < 0 or testbed.reset(sock))
+        self.callback(sockinfo.reset, sock)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return sock
 

@@ -160,11 +160,6 @@ def disconnect(sock):
         raise OSError(ctypes.get_errno(), "disconnect")
 
 
-def reset(sock):
-    sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-    sock.close()
-
-
 def users(module):
     """How many references, other than from modules, keep this one loaded."""
     folder = Path("/sys/module", module)

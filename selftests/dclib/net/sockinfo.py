@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""What the kernel tells the owner of a TCP socket about it."""
+"""What the owner of a TCP socket can learn about it, and set on it."""
 
 import socket
 import struct
@@ -49,6 +49,18 @@ def algorithm(sock: socket.socket) -> str:
 
 def set_algorithm(sock: socket.socket, name: str) -> None:
     sock.setsockopt(socket.IPPROTO_TCP, _TCP_CONGESTION, name.encode())
+
+
+def reset_on_close(sock: socket.socket) -> None:
+    """Have close() discard what is unsent, and send a RST in place of a FIN."""
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+
+def reset(sock: socket.socket) -> None:
+    """Close the socket with a RST, unless it is closed already."""
+    if sock.fileno() >= 0:
+        reset_on_close(sock)
+        sock.close()
 
 
 def alpha(sock: socket.socket) -> int:

@@ -28,6 +28,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 
+from dclib.net import sockinfo
 from dclib.net.netns import Netns
 from dclib.traffic import Host
 
@@ -41,7 +42,6 @@ _ENDLESS = 1 << 62
 _BACKLOG = 4096
 _EDGES = select.EPOLLIN | select.EPOLLOUT | select.EPOLLET
 _TFD_TIMER_ABSTIME = 1
-_RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 _libc = ctypes.CDLL(None)
 
 
@@ -203,9 +203,7 @@ class Exchanges:
             if sock and sock.fileno() >= 0:
                 del self._handlers[sock.fileno()]
                 if reset:
-                    sock.setsockopt(
-                        socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE
-                    )
+                    sockinfo.reset_on_close(sock)
                 sock.close()
 
     def after(self, seconds: float, then: Action) -> None:

@@ -8,7 +8,6 @@ import fcntl
 import random
 import selectors
 import socket
-import struct
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,7 +25,6 @@ _PATIENCE_S = 60
 _STUCK_S = 20
 _HANDSHAKES = 100
 _MAX_RTT_US = 2000
-_RESET = struct.pack("ii", 1, 0)
 _SIOCOUTQNSD = 0x894B
 
 Ends = tuple[socket.socket, socket.socket]
@@ -133,8 +131,7 @@ class Rack(contextlib.ExitStack):
             if ktap.virtual_time() or sockinfo.tcp_info(ends[0]).rtt_us < _MAX_RTT_US:
                 return ends
             for sock in ends:
-                sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET)
-                sock.close()
+                sockinfo.reset(sock)
             time.sleep(0.01)
         raise ktap.Failure(f"no handshake took less than {_MAX_RTT_US} us")
 

@@ -164,7 +164,7 @@ class Peer:
         """A socket that never blocks, and is reset when the peer goes."""
         with self.ns.enter():
             sock = socket.socket(self.family, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
-        self._cleanup.callback(_abort, sock)
+        self._cleanup.callback(sockinfo.reset, sock)
         sock.setsockopt(socket.SOL_SOCKET, _SO_SNDBUFFORCE, _SEND_BUFFER_BYTES)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if algorithm:
@@ -209,7 +209,7 @@ class Peer:
             sleep_us(rtt_us)
             flow.ack(0)
             flow.sock, _ = listener.accept()
-        self._cleanup.callback(_abort, flow.sock)
+        self._cleanup.callback(sockinfo.reset, flow.sock)
         flow.sock.setblocking(False)
         return flow
 
@@ -406,9 +406,3 @@ def classic(min_us: int, **others: object) -> dict[str, object]:
     """The sysctls for the timeout of the paper, with this floor."""
     settings = {"backoff": "classic", "min_us": min_us, **others}
     return {f"net.fine_rto.{name}": value for name, value in settings.items()}
-
-
-def _abort(sock: socket.socket) -> None:
-    if sock.fileno() >= 0:
-        sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-        sock.close()
