@@ -7,6 +7,16 @@ from dclib.testing import ktap
 from dclib.testing.dcmark import PARENTS, frame, lone_wire
 
 
+def occupy_link(wire):
+    """Add a dcmark whose link is busy for 15 s, with a bundle of ten frames.
+
+    Wire.hold() is only for a root: its frame would also stop the parents' shapers.
+    """
+    wire.qdisc("add", "rate 8kbit threshold 0 no_split_gso", at="parent 1:1")
+    ktap.eq(wire.send(frame(segments=10)), 1, "bundles that occupy the link")
+    wire.await_frames(1)
+
+
 @ktap.variants(*PARENTS)
 @ktap.variants(drain="change", delete="del")
 def test_parent__counts_a_bundle_of_which_one_segment_fits(parent, verb):
@@ -17,7 +27,8 @@ def test_parent__counts_a_bundle_of_which_one_segment_fits(parent, verb):
     with lone_wire() as wire:
         lines = [line.replace(" root ", " parent 8:1 ") for line in lines]
         wire.ns.batch("tc", [top, top_class, *lines])
-        wire.hold("limit 1p split_gso", at="parent 1:1")
+        occupy_link(wire)
+        wire.qdisc("change", "limit 1p split_gso", at="parent 1:1")
         wire.send(frame(segments=4))
         queued = wire.backlogs()
         ktap.eq(set(queued), {(queued[0][0], "1")}, "backlogs")

@@ -4,6 +4,7 @@
 """What dcmark marks, drops and counts, to the byte and to the packet."""
 
 import struct
+import time
 
 from dclib.testing import ktap
 from dclib.testing.dcmark import FULL, Wire, arp_frame, frame, lone_wire
@@ -40,6 +41,17 @@ def test_mark__starts_above_threshold(ipv6, case):
         ktap.eq(wire.stats()["marks"], expected.count("M"), "marks counted")
 
 
+def test_hold__outlasts_a_stall():
+    """The other cases rely on it. Ten minutes is all but free in virtual time."""
+    ktap.need_virtual_time("it takes minutes")
+    with lone_wire() as wire:
+        wire.hold()
+        wire.send(frame(), 3)
+        time.sleep(600)
+        ktap.eq(len(wire.await_frames(0)), 0, "frames that have left")
+        ktap.eq(len(wire.release()), 3, "frames that were held")
+
+
 def test_mark__has_no_memory():
     """The first arrival after a long queue has drained is not marked."""
     with lone_wire() as wire:
@@ -47,7 +59,7 @@ def test_mark__has_no_memory():
         wire.send(frame(), 200)
         ktap.eq(marks(wire.release()), "..." + "M" * 197, "marks")
         wire.send(frame())
-        ktap.eq(marks(wire.receive()), ".", "marks after draining")
+        ktap.eq(marks(wire.await_frames(1)), ".", "marks after draining")
 
 
 @families
@@ -147,12 +159,12 @@ def test_gso__split_marks_each_segment(ipv6, threshold):
 def test_gso__whole_bundle_counts_as_its_segments(ipv6, case):
     threshold, expected = case
     with lone_wire() as wire:
-        wire.hold(f"threshold {threshold} limit 19p no_split_gso", brief=True)
+        wire.hold(f"threshold {threshold} limit 19p no_split_gso")
         wire.send(frame(1000, ipv6=ipv6, segments=5), 4)
         ktap.eq(marks(wire.release()), expected, "marks on bundles")
         stats = wire.stats()
         ktap.eq(stats["marks"], 5 * expected.count("M"), "marks counted")
-        ktap.eq((stats["peak_bytes"], stats["peak_packets"]), (15000, 15), "peak")
+        ktap.eq(stats["peak_packets"], 15, "peak")
 
 
 def test_gso__bundle_above_the_limit_is_split():
@@ -172,13 +184,25 @@ def test_gso__bundle_that_cannot_be_split_is_counted():
         expect_drops(wire, drops_gso=1)
 
 
+@ktap.variants(whole=("no_split_gso", 5, 5), split=("split_gso", 10, 8))
+def test_stats__peak_is_the_longest_queue(case):
+    """A bundle is all queued before any of it leaves, so this needs no hold()."""
+    option, segments, fits = case
+    with lone_wire() as wire:
+        wire.qdisc("add", f"limit 8p {option}")
+        wire.send(frame(1000, segments=segments))
+        wire.await_frames(1)
+        wire.send(frame(1000))
+        stats = wire.stats()
+    ktap.eq((stats["peak_bytes"], stats["peak_packets"]), (1000 * fits, fits), "peak")
+
+
 def test_stats__histogram_in_packets():
     with lone_wire() as wire:
-        wire.hold("threshold 20p", brief=True)
+        wire.hold("threshold 20p")
         wire.send(frame(100), 99)
         stats = wire.stats()
-    # The frame that occupies the link also found the queue empty.
-    expected = [(0, 0, 2)] + [(n, n, 1) for n in range(1, 16)]
+    expected = [(n, n, 1) for n in range(16)]
     expected += [(n, n + 1, 2) for n in range(16, 32, 2)]
     expected += [(n, n + 3, 4) for n in range(32, 64, 4)]
     expected += [(n, n + 7, 8) for n in range(64, 96, 8)] + [(96, 99, 3)]
@@ -191,21 +215,22 @@ def test_stats__histogram_in_packets():
 def test_stats__histogram_in_bytes_up_to_the_last_bucket():
     bundle, count = 40 * FULL, 300
     with lone_wire() as wire:
-        wire.hold("limit 20mb threshold 30kb no_split_gso", brief=True)
+        wire.hold("limit 20mb threshold 30kb no_split_gso")
         wire.send(frame(segments=40), count)
         stats = wire.stats()
     ktap.eq(stats["queue_unit"], "bytes", "unit")
     ktap.eq(stats["histogram"][-1]["from"], 16 << 20, "start of the last bucket")
     ktap.eq(stats["histogram"][-1]["to"], stats["peak_bytes"], "its end")
-    ktap.eq(sum(b["count"] for b in stats["histogram"]), 40 * count + 1, "arrivals")
-    for bucket in stats["histogram"][1:]:
+    ktap.eq(sum(b["count"] for b in stats["histogram"]), 40 * count, "arrivals")
+    for bucket in stats["histogram"]:
         found = sum(bucket["from"] <= n * bundle <= bucket["to"] for n in range(count))
         ktap.eq(bucket["count"], 40 * found, f"arrivals from {bucket['from']}")
 
 
 def test_stats__histogram_restarts_with_a_new_unit():
     with lone_wire() as wire:
-        wire.hold("threshold 20p", brief=True)
+        wire.hold("threshold 20p")
+        wire.send(frame())
         wire.qdisc("change", "threshold 30p")
         ktap.eq(len(wire.stats()["histogram"]), 1, "buckets in use")
         wire.qdisc("change", "threshold 30kb")

@@ -13,6 +13,7 @@ import contextlib
 import errno
 import fcntl
 import re
+import select
 import socket
 import struct
 import time
@@ -55,6 +56,9 @@ _TCP_HEADER, _TCP_CHECKSUM_AT = 20, 16
 _SIOCSIFFLAGS = 0x8914
 _UDP_SEGMENT = 103
 _SOCKET_BUFFER = 1 << 27
+_HOLD_BYTES = 10**9
+_PATIENCE_S = 60
+_QUIET_S = 0.1
 
 
 def _ethernet(ethertype: int) -> bytes:
@@ -185,7 +189,7 @@ class Wire:
         for _ in range(count):
             self._in.send(data)
 
-    def receive(self, quiet_s: float = 0.1) -> list[Arrival]:
+    def receive(self, quiet_s: float = _QUIET_S) -> list[Arrival]:
         """What has arrived, once nothing more has for this long."""
         arrivals: list[Arrival] = []
         while True:
@@ -208,28 +212,37 @@ class Wire:
                 time_ns = seconds * 10**9 + nanoseconds
                 yield Arrival(time_ns, size, bytes(buffer[: _ETH.size]), head, ecn)
 
-    def hold(self, options: str = "", *, at: str = "root", brief: bool = False) -> None:
-        """Add an empty dcmark from which nothing leaves for a while.
+    def await_frames(self, count: int) -> list[Arrival]:
+        """What has arrived, once `count` frames have and any others could have."""
+        arrivals: list[Arrival] = []
+        while len(arrivals) < count:
+            ready = select.select([self._in], [], [], _PATIENCE_S)[0]
+            ktap.true(ready, f"only {len(arrivals)} of {count} frames arrived")
+            arrivals += self._waiting()
+        time.sleep(_QUIET_S)
+        return arrivals + list(self._waiting())
 
-        One full frame keeps the slowest link busy for 1.5 s. A slow machine
-        needs longer, so in real time a bundle of ten does it, unless `brief`.
-        The statistics count what was sent. Give a threshold where it matters.
+    def hold(self, options: str = "") -> None:
+        """Add an empty dcmark from which nothing leaves until its rate is changed.
+
+        One frame keeps the slowest link busy for days, because a size table makes
+        it count as a gigabyte. So no stall of the machine can drain the queue.
+        That frame sets peak_bytes, but is not in the histogram. The threshold is 0
+        unless `options` give one.
         """
-        ktap.slowdown()
-        if brief or ktap.virtual_time():
-            self.qdisc("add", f"rate 8kbit {options}", at=at)
-            ktap.eq(self.send(frame()), 1, "frames sent to occupy the link")
-        else:
-            self.qdisc("add", "rate 8kbit threshold 0 no_split_gso", at=at)
-            ktap.eq(self.send(frame(segments=10)), 1, "bundles that occupy the link")
-            change = f"qdisc change dev {self.dev} {at} dcmark"
-            self.ns.batch("tc", [f"{change} split_gso", f"{change} {options}"])
+        stab = f"root stab overhead {_HOLD_BYTES}"
+        self.qdisc("add", "rate 8kbit threshold 0p", at=stab)
+        ktap.eq(self.send(frame()), 1, "frames sent to occupy the link")
         self._in.recv(1)
+        # A change removes the size table, and a new unit restarts the histogram.
+        change = f"qdisc change dev {self.dev} root dcmark"
+        self.ns.batch("tc", [f"{change} threshold 0", f"{change} {options}"])
 
     def release(self) -> list[Arrival]:
         """Let the queue drain, and return what was in it."""
+        queued = self.stats()["qlen"]
         self.qdisc("change", "rate 0")
-        return self.receive()
+        return self.await_frames(queued)
 
 
 @contextlib.contextmanager
