@@ -9,12 +9,12 @@ import os
 import socket
 import struct
 import threading
-import time
 
 from dclib.net.netns import Netns
 from dclib.testing import ktap
 from node import ADDRESS, CALLS, Host, Node, ports_in_use, stalls, table
 from rig import allowing
+from testbed import await_links
 
 TUNSETIFF, TAP_WITHOUT_HEADER = 0x400454CA, 0x1002
 
@@ -70,7 +70,7 @@ def test_bond__keeps_credit_through_a_failover():
             ktap.eq(stalls(loop, calls, 5), 0, f"stalls on {active}")
             ktap.eq(ports_in_use(node.ns), {active})
             node.switch.batch("ip", [f"link set {spare} up", f"link set {active} down"])
-            time.sleep(1.1)
+            await_links(node.ns, node.switch)
 
 
 def test_bond__moves_every_connection_in_a_failover():
@@ -82,7 +82,7 @@ def test_bond__moves_every_connection_in_a_failover():
         calls = loop.connect(node.senders, 6 * CALLS)
         stalls(loop, calls, 1)
         node.switch.batch("ip", ["link set p0 down"])
-        time.sleep(1.1)
+        await_links(node.ns, node.switch)
         ktap.eq(stalls(loop, calls, 2), 0, "stalls")
         ktap.eq(ports_in_use(node.ns), {"p1"})
 
@@ -180,7 +180,7 @@ def test_routes__that_are_asymmetric_go_by_the_way_in():
         )
         node.ns.batch("ip", [f"route change 10.2.0.0/16 via 10.1.1.1 src {ADDRESS}"])
         switch_on(node.ns)
-        time.sleep(1.1)
+        await_links(node.ns, node.switch)
         loop = node.loop()
         ktap.eq(stalls(loop, loop.connect(node.senders, CALLS), 3), 0, "stalls")
         ktap.eq(ports_in_use(node.ns), {"eth0"})

@@ -34,6 +34,7 @@ from rig import (
     status,
     unchanged,
 )
+from testbed import await_links
 
 ON = "enable --priorities EF,AF41,0"
 SELECT = "--prefix 10.0.0.0/8,fd00::/16 --algorithm cubic_fine"
@@ -69,7 +70,7 @@ def routed():
                 ns.batch("ip", addresses + routes * (not last))
         for ns in row[1:3]:
             ns.sysctl({"net.ipv4.ip_forward": 1, "net.ipv6.conf.all.forwarding": 1})
-        time.sleep(1.1)
+        await_links(*row)
         yield row
 
 

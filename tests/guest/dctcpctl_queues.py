@@ -11,6 +11,7 @@ import time
 from dclib.net.netns import Netns
 from dclib.testing import ktap
 from rig import cable, ctl, has, sent
+from testbed import await_links
 
 ADDRESSES = "020000000002020000000001"
 TAGS = "", "81000005", "88a8000581000006"
@@ -55,7 +56,7 @@ def test_queues__of_a_bridge_port_go_by_code_point(setting):
         if "br0" in options:
             has(output, "the queues go on")
         ktap.eq(ctl(switch, command).lines[-1], "unchanged")
-        time.sleep(1.1)
+        await_links(near, switch, far)
         expected = sent(switch)
         with near.enter(), socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as sock:
             for (rank, kind, payload), tags in itertools.product(frames(points), TAGS):

@@ -35,6 +35,7 @@ from rig import (
     status,
     unchanged,
 )
+from testbed import await_links
 
 ON, OFF = ["dctcp_ext"] * 2, ["cubic"] * 2
 BPF_PROG_LOAD, BPF_PROG_ATTACH, BPF_PROG_DETACH, BPF_PROG_QUERY = 5, 8, 9, 16
@@ -112,7 +113,7 @@ def test_prefix__gives_both_ends_the_algorithm_and_touches_no_route():
             has(ctl(ns, "status").output, "fd00::/8: dctcp_ext, 4 connections")
             check(ns, [])
         near.batch("ip", ["link set eth0 down", "link set eth0 up"])
-        time.sleep(1.1)
+        await_links(near, far)
         ktap.eq(algorithms(near, listener), ON, "after the link was down")
         both(near, far, "disable")
         ktap.eq((algorithms(near, listener), attached()), (OFF, 0))

@@ -17,6 +17,7 @@ from pathlib import Path
 from dclib.net.netns import Netns, reap
 from dclib.scenarios.exchanges import Exchanges
 from dclib.testing import ktap, trial
+from testbed import await_links
 
 SENDERS, ADDRESS, GATEWAY = "10.2.0.0/16", "10.1.0.2", "10.1.0.1"
 ENABLE = f"enable --prefix {SENDERS} --algorithm cubic_fine --credit"
@@ -98,7 +99,7 @@ class Node(contextlib.ExitStack):
         ):
             lines = f"a add {own}/24 dev {name}", f"route add default via {peer}"
             ns.batch("ip", [f"link set {name} up", *lines])
-        time.sleep(1.1)  # The kernel may take a second to notice the carrier.
+        await_links(self.ns, self.switch, *(host.ns for host in self.senders))
 
     def pod(self, plugin):
         """As a container runtime makes one."""
@@ -124,7 +125,7 @@ class Node(contextlib.ExitStack):
             result = json.load(process.stdout)
         reap(process)
         ktap.eq(process.returncode, 0, f"the status after {result}")
-        time.sleep(1.1)
+        await_links(ns, self.ns)
         return Host(ns, result["ips"][0]["address"].partition("/")[0])
 
     def loop(self):

@@ -10,7 +10,6 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +17,7 @@ from pathlib import Path
 from ctl import ALLOWED_SYSCTL, DEFAULT_SYSCTL, cli
 from dclib.net.netns import Netns
 from dclib.testing import ktap
+from testbed import await_links
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -153,8 +153,7 @@ def pair(queues=1):
                     "link set eth0 up",
                 ],
             )
-        # The kernel may take a second to notice the carrier.
-        time.sleep(1.1)
+        await_links(near, far)
         yield near, far
 
 

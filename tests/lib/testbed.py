@@ -3,6 +3,7 @@
 
 import contextlib
 import ctypes
+import json
 import os
 import random
 import socket
@@ -137,12 +138,38 @@ def carry(source, sink):
     until(lambda: not sockinfo.tcp_info(source).unacked, "the last ACK")
 
 
-def until(condition, what):
-    deadline, pause = time.monotonic() + PATIENCE_S, 0.001
+def until(condition, what, first_pause_s=0.001):
+    deadline, pause = time.monotonic() + PATIENCE_S, first_pause_s
     while not condition():
         ktap.true(time.monotonic() < deadline, f"waited in vain for {what}")
         time.sleep(pause)
         pause = min(2 * pause, 0.5)
+
+
+def _noticed(link):
+    """Do the device's state, and its bond's or bridge's view of it, fit its carrier?"""
+    member = link.get("linkinfo", {}).get("info_slave_data", {})
+    views = []
+    if link["operstate"] != "UNKNOWN":
+        views.append(link["operstate"] == "UP")
+    if "mii_status" in member:
+        views.append(member["mii_status"] == "UP")
+    elif "state" in member:
+        views.append(member["state"] == "forwarding")
+    return all(up == ("LOWER_UP" in link["flags"]) for up in views)
+
+
+def await_links(*namespaces):
+    """Wait until the kernel has acted on each change of carrier in the namespaces.
+
+    That can take a second, in which a device drops all that it is to send.
+    """
+
+    def noticed(ns):
+        return all(map(_noticed, json.loads(ns.run("ip", "-d", "-j", "link").stdout)))
+
+    for ns in namespaces:
+        until(lambda ns=ns: noticed(ns), f"the links of {ns.name}", first_pause_s=0.05)
 
 
 def counter(ns, name):
