@@ -2,6 +2,7 @@
 # tier: full
 """Each experiment, cut short, shows the effect that it is there to show."""
 
+import itertools
 import json
 
 import test_fabric_commands
@@ -71,25 +72,57 @@ class Experiments(test_fabric_commands.Command):
         self.assertGreater(star["mean_mbps"], 850)
         self.assertLess(thin["mean_mbps"], 800)
 
-    def test_failover__resumes_first_and_spares_the_hole(self):
-        """Over both failures, since one stall is down to where one retry falls."""
-        options = "--routing central --traffic long"
+    def failover(self, traffic):
+        """For each failure, the figures of dctcp_ext and those of tuned dctcp."""
+        options = f"--routing central --traffic {traffic}"
         tuned, ext = self.rows("failover", options, "dctcp_tuned,dctcp_ext")
-        for stall in "link_stall_ms", "switch_stall_ms":
-            self.assertTrue(15 < ext[stall] < 50, ext[stall])
-        stalls = [row["link_stall_ms"] + row["switch_stall_ms"] for row in (ext, tuned)]
-        self.assertLessEqual(*stalls)
-        holes = [row["link_hole"] + row["switch_hole"] for row in (ext, tuned)]
-        self.assertTrue(0 < holes[0] <= 2 * holes[1], holes)
+        return {
+            failure: [
+                {key: row[f"{failure}_{key}"] for key in ("stall_ms", "hole")}
+                for row in (ext, tuned)
+            ]
+            for failure in ("link", "switch")
+        }
+
+    def test_failover__long_flows_resume_within_a_retry_of_the_baseline(self):
+        """While routes may be converging, a retry waits for half the silence."""
+        failures = self.failover("long")
+        for failure, (ext, tuned) in failures.items():
+            with self.subTest(failure, ext=ext, tuned=tuned):
+                self.assertTrue(15 < ext["stall_ms"] < 50)
+                self.assertLessEqual(ext["stall_ms"], 1.5 * tuned["stall_ms"])
+                self.assertTrue(0 < ext["hole"] <= 2 * tuned["hole"])
+        lags = [ext["stall_ms"] - tuned["stall_ms"] for ext, tuned in failures.values()]
+        self.assertLessEqual(sum(lags), 0, lags)
+
+    def test_failover__an_incast_resumes_first(self):
+        """Its close retries send many times the baseline's packets into the failure.
+
+        Only the limit on each host's retries to a silent address bounds them.
+        """
+        hosts, retries = 12, 150
+        for failure, (ext, tuned) in self.failover("incast").items():
+            with self.subTest(failure, ext=ext, tuned=tuned):
+                self.assertTrue(15 < ext["stall_ms"] < 50)
+                self.assertLessEqual(ext["stall_ms"], tuned["stall_ms"])
+                self.assertTrue(0 < ext["hole"] <= hosts * retries)
 
     def test_roll_out__credit_on_the_receiver_is_the_step_that_counts(self):
         self.dclab("experiment", "roll-out", "--rounds", "2")
         rows = json.loads((self.folder / "out/roll-out.json").read_text())["rows"]
-        for row in rows:
-            if "credit" in row["receiver"]:
-                self.assertGreater(row["droptail_mbps"], 800, row)
-            elif row["stack"] == "cubic":
-                self.assertLess(row["droptail_mbps"], 100, row)
+        (tuned,) = (row for row in rows if row["stack"] == "dctcp_tuned")
+        for row, case in itertools.product(rows, ("droptail", "marking", "uneven")):
+            mbps, baseline = row[f"{case}_mbps"], tuned[f"{case}_mbps"]
+            with self.subTest(case, row=row, baseline=baseline):
+                if "credit" in row["receiver"]:
+                    self.assertGreaterEqual(mbps, baseline)
+                    self.assertLess(row[f"{case}_resent"], 1)
+                    if case != "uneven":  # whose servers leave the link idle at first
+                        self.assertGreater(mbps, 800)
+                elif row["stack"] == "cubic":
+                    self.assertLess(mbps, 100)
+                elif row["percent"] == 100:
+                    self.assertGreaterEqual(mbps, baseline)
 
     def test_web_search__plays_the_users_sizes(self):
         (self.folder / "sizes.csv").write_text("KB,CDF\n10,0.5\n200,0.5\n400,1\n")
