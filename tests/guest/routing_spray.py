@@ -16,16 +16,16 @@ DEEP = Port(buffer=150 * 1024, threshold=20 * 1514)
 
 
 @contextlib.contextmanager
-def build(spec="fattree:k=4,routing=spray", port=DEEP, **options):
+def build(spec="fattree:k=4,routing=spray", port=DEEP, stack="dctcp_ext", **options):
     ktap.need_modules("sch_dcmark", "tcp_dctcp_ext")
     with Fabric(topo.parse(spec), port, jitter_us=10, **options) as fabric:
-        STACKS["dctcp_ext"].apply(fabric)
+        STACKS[stack].apply(fabric)
         with Traffic(fabric.hosts, ipv6=fabric.ipv6) as traffic:
             yield fabric, traffic
 
 
 def permutation(fabric, traffic):
-    """Goodputs, with every flow across the core."""
+    """Goodputs and the percent retransmitted, with every flow across the core."""
     hosts = fabric.hosts
     pairs = [(host, hosts[(i + 5) % len(hosts)]) for i, host in enumerate(hosts)]
     result = traffic.long(pairs, warmup_us=10_000, duration_us=30_000).result()
@@ -33,26 +33,32 @@ def permutation(fabric, traffic):
     resent = 100 * result["retransmitted_bytes"] / result["sent_bytes"]
     mbps = [flow["goodput_mbps"] for flow in result["flows"]]
     ktap.note(f"mean {fmean(mbps):.0f}, least {min(mbps):.0f}, resent {resent:.2f}%")
-    ktap.le(resent, 2, "percent resent")
-    return mbps
+    return mbps, resent
 
 
 def test_permutation__fills_every_hosts_link():
     with build() as network:
-        mbps = permutation(*network)
+        mbps, resent = permutation(*network)
+    ktap.le(resent, 2, "percent retransmitted")
     ktap.ge(fmean(mbps), 900, "the mean goodput")
     ktap.ge(min(mbps), 800, "the least goodput")
 
 
-def test_permutation__bears_a_slow_uplink():
-    with build() as (fabric, traffic):
+def permutation_with_a_slow_uplink(stack):
+    with build(stack=stack) as (fabric, traffic):
         uplink = fabric.switch("10.0.0.1").ports["10.0.2.1"]
         slow = dataclasses.replace(DEEP, rate=DEEP.rate // 2)
         uplink.ns.batch("tc", slow.tc_commands(uplink.dev))
-        mbps = permutation(fabric, traffic)
-        # Half of what these two hosts send crosses it.
-        ktap.le(sum(mbps[:2]), 1000, "the goodput behind it")
-        ktap.ge(fmean(mbps), 837, "the mean goodput")  # 98% of tuned dctcp's
+        return permutation(fabric, traffic)
+
+
+def test_permutation__bears_a_slow_uplink():
+    mbps, resent = permutation_with_a_slow_uplink("dctcp_ext")
+    baseline, _ = permutation_with_a_slow_uplink("dctcp_tuned")
+    ktap.le(resent, 2, "percent retransmitted")
+    # Half of what these two hosts send crosses it.
+    ktap.le(sum(mbps[:2]), 1000, "the goodput behind it")
+    ktap.ge(fmean(mbps), 0.98 * fmean(baseline), "the mean goodput")
 
 
 @ktap.variants(ipv4=False, ipv6=True)
