@@ -9,15 +9,22 @@ import statistics
 import time
 
 from dclib.testing import ktap
-from dclib.traffic import Traffic, towards
+from dclib.traffic import Traffic, jain, towards
 from everyday import MS, ROOMY, Network, at_least, at_most, resent_percent
 
 SO_SNDBUFFORCE, SO_MAX_PACING_RATE = 32, 47
 MARK_ALL = "ip ecn != not-ect ip ecn set ce"
+MOST_SHARES = 5  # that one flow may take, in equal shares
 
 
 def rates(result):
     return [flow["goodput_mbps"] for flow in result["flows"]]
+
+
+def check_fair(mbps):
+    """Goodput and the slow flows' rates can look well while a few take the rest."""
+    at_most(max(mbps) / statistics.mean(mbps), MOST_SHARES, "the fastest, in shares")
+    at_least(jain(mbps), 0.85, "Jain's index")
 
 
 def test_long_flows__hold_their_own_beside_requests():
@@ -34,8 +41,9 @@ def test_long_flows__hold_their_own_beside_requests():
         )
         for run in requests:
             run.start()
-        mean = statistics.mean(rates(long.result()))
-    at_least(mean / (ROOMY.limit_mbps / 33), 0.5, "part of an equal share")
+        shares = [mbps / (ROOMY.limit_mbps / 33) for mbps in rates(long.result())]
+    at_least(statistics.mean(shares), 0.5, "part of an equal share")
+    at_most(max(shares), MOST_SHARES, "the fastest, in shares")
 
 
 def test_queueless_marks__leave_two_packets_and_are_counted():
@@ -98,6 +106,7 @@ def test_long_flows__share_with_in_tree_dctcp():
     share = sum(mbps[:10]) / sum(mbps)
     ktap.note(f"share of dctcp_ext: {share:.2f}")
     ktap.between(share, 0.4, 0.6, "share of dctcp_ext")
+    check_fair(mbps)
 
 
 def test_long_flows__are_known_by_more_than_their_send_queue():
@@ -106,6 +115,7 @@ def test_long_flows__are_known_by_more_than_their_send_queue():
         result = net.star.long(flows=400, warmup_us=300 * MS, duration_us=500 * MS)
     at_most(resent_percent(result), 5, "percent retransmitted")
     at_least(result["goodput_mbps"], 850, "Mbit/s")
+    check_fair(rates(result))
 
 
 def test_thousands_of_long_flows__all_get_through():
@@ -115,6 +125,7 @@ def test_thousands_of_long_flows__all_get_through():
     at_least(result["goodput_mbps"], 900, "Mbit/s")
     slow = statistics.quantiles(rates(result), n=10)[0]
     at_least(slow / (956 / 2000), 0.4, "the tenth percentile, in equal shares")
+    check_fair(rates(result))
 
 
 if __name__ == "__main__":
