@@ -141,5 +141,26 @@ def test_delack__needs_no_ecn(algorithm):
             clock.on_time(flow.expect().time_us - flow.sent_at_us, 200, "delay")
 
 
+def test_first_flight__resends_its_tail_once_and_then_its_head():
+    with Peer() as peer:
+        flow = peer.connect()
+        flow.write(3 * MSS)
+        flow.collect()
+        ktap.eq([flow.expect().seq // MSS for _ in range(3)], [2, 0, 0], "resent")
+
+
+def test_probes__are_new_data_and_leave_the_window_alone():
+    with Peer(sysctl=NO_JITTER) as peer:
+        flow = peer.connect()
+        flow.write(30 * MSS)
+        flow.collect()
+        probes = [flow.expect().seq // MSS for _ in range(4)]
+        ktap.eq(probes, list(range(10, 14)), "segments sent as probes")
+        ktap.eq((flow.info().cwnd, flow.info().total_retrans), (10, 0))
+        ktap.eq(flow.expect().seq, 0, "segment sent after the last probe")
+        counters = peer.ns.counters("fine_rto")
+        ktap.eq((counters["probes"], counters["timeouts"]), (4, 1), "counters")
+
+
 if __name__ == "__main__":
     ktap.main()

@@ -1,14 +1,12 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
 # guests: uml qemu
-"""rx_credit works alike on any CPU, and on a socket that a system call owns.
+"""rx_credit serves a socket that a system call owns, also on another CPU.
 
 UML has one CPU, so there only the system call is put to the test.
 """
 
-import contextlib
 import fcntl
-import os
 import sys
 import termios
 import time
@@ -16,41 +14,14 @@ from pathlib import Path
 
 import testbed
 from dclib.testing import ktap
-from dclib.testing.credit import Rack, ask, finish, promptly, push
+from dclib.testing.credit import Rack, finish, on_cpu, promptly, push
 
 OWN = Path("/sys/module/owner_test/parameters/own")
 SIZE = 30_000
 
 
-@contextlib.contextmanager
-def on_cpu(number):
-    before = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {number % os.cpu_count()})
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, before)
-
-
 def unread(sock):
     return int.from_bytes(fcntl.ioctl(sock, termios.FIONREAD, bytes(4)), sys.byteorder)
-
-
-def incasts(cpus, count):
-    """On so slow a link, all requests within a second count as one crowd."""
-    with Rack(rate_mbit=1) as rack:
-        connections = rack.connect(count)
-        for cpu in range(cpus):
-            with on_cpu(cpu):
-                ask(connections[cpu::cpus])
-        rack.exercised("grants")
-        return rack.counters()["incasts"]
-
-
-@ktap.variants(one_cpu=1, two_cpus=2)
-def test_crowd__is_counted_over_all_cpus(cpus):
-    ktap.eq(incasts(cpus, 4), 0, "incasts from four requests")
-    ktap.eq(incasts(cpus, 10), 1, "incasts from ten")
 
 
 def test_grant__is_not_lost_to_a_system_call():

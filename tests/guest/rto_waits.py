@@ -116,27 +116,6 @@ def test_before_a_loss__the_wait_allows_for_a_queue(case):
             ktap.between(wait_us, due_us - SLACK_US, 1.2 * due_us, "wait")
 
 
-def test_first_flight__resends_its_tail_once_and_then_its_head():
-    with Peer() as peer:
-        flow = peer.connect()
-        flow.write(3 * MSS)
-        flow.collect()
-        ktap.eq([flow.expect().seq // MSS for _ in range(3)], [2, 0, 0], "resent")
-
-
-def test_probes__are_new_data_and_leave_the_window_alone():
-    with Peer(sysctl=NO_JITTER) as peer:
-        flow = peer.connect()
-        flow.write(30 * MSS)
-        flow.collect()
-        probes = [flow.expect().seq // MSS for _ in range(4)]
-        ktap.eq(probes, list(range(10, 14)), "segments sent as probes")
-        ktap.eq((flow.info().cwnd, flow.info().total_retrans), (10, 0))
-        ktap.eq(flow.expect().seq, 0, "segment sent after the last probe")
-        counters = peer.ns.counters("fine_rto")
-        ktap.eq((counters["probes"], counters["timeouts"]), (4, 1), "counters")
-
-
 def test_after_a_loss__the_wait_is_shorter_and_ends_in_a_recovery():
     with Peer(sysctl=NO_JITTER) as peer:
         flow = peer.warm_flow()

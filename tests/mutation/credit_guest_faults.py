@@ -7,7 +7,7 @@ HOOK = "rx_credit/hook.c"
 DEVICE = "rx_credit/device.c"
 PORTS = "../tests/guest/credit_ports.py"
 NODE = "../tests/guest/dctcpctl_node.py"
-RULES = "../tests/guest/credit_rules.py"
+RULES = "credit_rules.py"
 
 FAULTS = {
     "syn_offers_a_wide_window": Fault(

@@ -35,7 +35,7 @@ SPEED = {
         POLICY,
         "return st->mode != FINE_RTO_COLD || !st->unproven;",
         "return false;",
-        f"{WAITS} probes__",
+        "rto_gentle.py probes__are_new_data",
     ),
     "no_close_retries": Fault(
         RTO,

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import os
 import random
 import selectors
 import socket
@@ -154,6 +155,17 @@ def promptly(link_s: float = 0) -> Iterator[None]:
     yield
     most_s = 0.1 if ktap.virtual_time() else _STUCK_S / 2
     ktap.le(time.monotonic() - start, link_s + most_s, "seconds taken")
+
+
+@contextlib.contextmanager
+def on_cpu(number: int) -> Iterator[None]:
+    """Meanwhile run on this one of the CPUs that may be used, counting round."""
+    allowed = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, {allowed[number % len(allowed)]})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
 
 
 def unsent(connections: Iterable[Ends]) -> int:

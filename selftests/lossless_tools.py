@@ -3,25 +3,31 @@
 # guests: full
 """Other people's tools agree with the frames: tshark reads, and scapy writes."""
 
+import importlib
+import shutil
 import subprocess
 import tempfile
 import time
-
-from scapy.contrib import mac_control, roce
-from scapy.layers.l2 import Ether
-from scapy.utils import wrpcap
 
 from dclib.scenarios.pauses import LONGEST, pause_frame, pfc_frame
 from dclib.testing import ktap
 from dclib.testing.lossless import ROCE_PORT, bth, lone_port, switch, udp
 
-HEADER = Ether(dst="01:80:c2:00:00:01", src="02:00:00:00:00:02")
 QUANTA = 1000
 
 
+def scapy(module):
+    try:
+        return importlib.import_module(f"scapy.{module}")
+    except ImportError as error:
+        raise ktap.Skip(f"needs scapy: {error}") from None
+
+
 def tshark(frames, *fields):
+    if not shutil.which("tshark"):
+        raise ktap.Skip("needs tshark")
     with tempfile.NamedTemporaryFile() as file:
-        wrpcap(file.name, frames, linktype=1)
+        scapy("utils").wrpcap(file.name, frames, linktype=1)
         argv = ["tshark", "-n", "-r", file.name, "-Tfields", "-e_ws.expert"]
         argv += [f"-e{field}" for field in fields]
         text = subprocess.run(argv, capture_output=True, text=True, check=True).stdout
@@ -55,15 +61,19 @@ def test_tshark__decodes_the_pause_frames():
 
 @ktap.variants(gigabit=10**9, ten=10**10)
 @ktap.variants(
-    pause=("pause", mac_control.MACControlPause(pause_time=QUANTA)),
+    pause=("pause", "MACControlPause", {"pause_time": QUANTA}),
     pfc=(
         "lossless 3",
-        mac_control.MACControlClassBasedFlowControl(c3_enabled=1, c3_pause_time=QUANTA),
+        "MACControlClassBasedFlowControl",
+        {"c3_enabled": 1, "c3_pause_time": QUANTA},
     ),
 )
 def test_scapy__pauses_the_port_for_its_quanta(rate, case):
-    options, body = case
-    pause, data, due_us = bytes(HEADER / body), udp(), QUANTA * 512e6 / rate
+    ktap.need_virtual_time()
+    options, kind, fields = case
+    header = scapy("layers.l2").Ether(dst="01:80:c2:00:00:01", src="02:00:00:00:00:02")
+    body = getattr(scapy("contrib.mac_control"), kind)(**fields)
+    pause, data, due_us = bytes(header / body), udp(), QUANTA * 512e6 / rate
     with lone_port(f"root pfc rate {rate}bit {options}") as port:
         start_ns = time.time_ns()
         port.inject(pause)
@@ -75,12 +85,13 @@ def test_scapy__pauses_the_port_for_its_quanta(rate, case):
 
 
 def test_scapy__makes_the_same_cnp():
+    roce = scapy("contrib.roce")
     with lone_port("root qcn_rp dcqcn rate 1gbit") as port:
         flow = {"ports": (0xC000, ROCE_PORT), "size": 100}
         port.put(udp(payload=bth(0x11, 77), **flow))
         port.inject(udp(payload=bth(4), hosts=(3, 2), ecn=3, to=port.mac(), **flow))
         _, sent = port.frames()
-    theirs = Ether(sent)
+    theirs = scapy("layers.l2").Ether(sent)
     theirs["UDP"].remove_payload()
     ktap.eq(sent, bytes(theirs / roce.cnp(dqpn=77)), "CNP")
 

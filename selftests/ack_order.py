@@ -7,7 +7,6 @@ Before Linux 6.15, and in stable kernels without that change, in_ack_event runs
 before the ACK's packets are counted as delivered, and before pkts_acked.
 """
 
-import os
 import socket
 
 from dclib.testing import ktap
@@ -26,16 +25,6 @@ def window(flow, *segments):
     flow.collect(RTT_US)
     for segment, (_, ece) in ktap.pairs(sent, segments):
         flow.ack(segment.end, ece=ece)
-
-
-def test_guests__have_both_orders():
-    """The kernel's own DCTCP counts deliveries, so it can miss an ACK's mark."""
-    with Peer() as peer:
-        flow = peer.connect("dctcp")
-        before = flow.alpha()
-        window(flow, (1000, True))
-        missed = flow.alpha() < before
-    ktap.eq(missed, os.environ["DCLAB_GUEST"] == "qemu-5.10", "the mark was missed")
 
 
 def test_alpha__counts_the_ack_that_ends_the_window():

@@ -1,8 +1,9 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
 # guests: qemu-full
-"""rx_credit and TCP-MD5, which the lab's own kernels lack."""
+"""rx_credit and TCP-MD5, which the lab's User-Mode Linux is built without."""
 
+import errno
 import socket
 import struct
 
@@ -18,7 +19,12 @@ def test_signed__segments_are_left_alone():
     def sign(sock, far):
         address = struct.pack("H2x4s", socket.AF_INET, socket.inet_aton(far))
         option = struct.pack("128s2xH4x80s", address, 3, b"key")
-        sock.setsockopt(socket.IPPROTO_TCP, TCP_MD5SIG, option)
+        try:
+            sock.setsockopt(socket.IPPROTO_TCP, TCP_MD5SIG, option)
+        except OSError as error:
+            if error.errno == errno.ENOPROTOOPT:
+                raise ktap.Skip("needs CONFIG_TCP_MD5SIG") from None
+            raise
         return sock
 
     with Rack() as rack:

@@ -104,6 +104,9 @@ def test_lock__is_taken_once_in_64_kb_of_a_lone_download():
 @ktap.variants("cubic_fine", "dctcp_ext")
 def test_bpf__new_connections_are_covered_from_the_handshake(algorithm):
     """The program sets the algorithm anew as the handshake ends."""
+    if not dctcpctl.installed():
+        raise ktap.Skip("needs dctcpctl")
+    ktap.need_modules("tcp_dctcp_ext")
     with (
         Rack(enabled=False) as rack,
         dctcpctl.credit(rack.receiver, algorithm, 10),

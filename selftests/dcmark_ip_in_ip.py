@@ -9,6 +9,7 @@ from dclib.testing.dcmark import check_bundles_in_tunnel
 
 @ktap.variants("split_gso", "no_split_gso")
 def test_gso__in_ip_is_marked_outside(option):
+    ktap.need_modules("ipip")
     check_bundles_in_tunnel("ipip", 20, option)
 
 
