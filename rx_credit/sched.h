@@ -184,6 +184,7 @@ struct rxc_estimate {
 	u32 epoch_us;		/* the least in it */
 	u32 delay_us;		/* the least in the last one */
 	u32 foreign_us;		/* the part of that which is not our queue */
+	u32 lasting_us;		/* the same, but kept while it is retested */
 	u32 standing_us;	/* the least since the queue was last short */
 	u64 short_ns;		/* when that was */
 	u64 queued_ns;		/* when it was last long */
@@ -213,7 +214,7 @@ struct rxc_sched {
 	unsigned int crowd_losses;
 	u64 crowded_ns;		/* when they last competed */
 
-	u64 long_ns;		/* until when a long message counts as there */
+	u64 short_seen_ns;	/* when a short message last came */
 	u64 short_first_ns;	/* until when short ones go first */
 
 	u32 awaited_mbit;	/* the rate that open requests stand for */
@@ -366,7 +367,8 @@ void rxc_message_timed(struct rxc_sched *s, struct rxc_flow *f, u32 think_us);
 void rxc_message_turn(struct rxc_flow *f);
 
 /* short.c */
-void rxc_short_arrived(struct rxc_sched *s, const struct rxc_flow *f);
+void rxc_short_notice(struct rxc_sched *s, const struct rxc_flow *f);
+void rxc_short_update(struct rxc_sched *s, const struct rxc_flow *f);
 
 /* window.c */
 void rxc_window_offer(struct rxc_flow *f, u32 room);

@@ -59,14 +59,25 @@ void rxc_window_top_up(struct rxc_flow *f)
 		rxc_window_offer(f, rest + rxc_floor(f));
 }
 
-/* While short messages go first, the flows share a quarter more than the path
- * holds. So they cannot queue much at the port. A flow that is not yet bulk
- * gets one part in RXC_YOUNG_PARTS at least, however many others there are.
+/* Shares keep the port's queue short only if credit controls that queue. Where
+ * a crowd or other traffic overflows the port, they would just yield the link.
+ */
+static bool rxc_windows_are_shares(const struct rxc_sched *s)
+{
+	bool overflows = rxc_wary(s) && (s->crowded || rxc_shared(s));
+
+	return s->short_first && !overflows;
+}
+
+/* A sender with TSO may wait until it can send a third of its window at once.
+ * While short messages go first, the flows share what the path holds, that
+ * third and a slack. So they cannot queue much at the port. A flow that is not
+ * yet bulk gets one part in RXC_YOUNG_PARTS at least, however many there are.
  */
 static u32 rxc_window_share(const struct rxc_sched *s, const struct rxc_flow *f)
 {
-	u32 loop_us = f->rtt_us + s->est.slack_us + s->est.foreign_us;
-	u32 pipe = rxc_bytes_in(s, loop_us + loop_us / 4) + f->mss;
+	u32 loop_us = (f->rtt_us + s->est.lasting_us) * 3 / 2 + s->est.slack_us;
+	u32 pipe = rxc_bytes_in(s, loop_us) + f->mss;
 	u32 flows = s->receiving + !f->receiving;
 	u32 most = rxc_message_rest(f);
 
@@ -90,7 +101,7 @@ u32 rxc_window_wanted(const struct rxc_sched *s, const struct rxc_flow *f)
 	u32 rest = slow ? 0 : rxc_message_rest(f);
 	u32 room, share;
 
-	if (s->short_first && !slow)
+	if (rxc_windows_are_shares(s) && !slow)
 		return rxc_window_share(s, f);
 	/* Flows that need no grant just now may yet send at the wrong time. */
 	if (rxc_wary(s) || rxc_very_slow(s, f))
@@ -112,11 +123,22 @@ u32 rxc_window_wanted(const struct rxc_sched *s, const struct rxc_flow *f)
 	return rxc_window_within_tcp(f, room);
 }
 
+/* Bulk within its share gets its window in thirds. A sender with TSO would wait
+ * for more than a smaller turn gives, and that wait would look like a queue.
+ */
+static bool rxc_window_in_thirds(const struct rxc_sched *s,
+				 const struct rxc_flow *f)
+{
+	return rxc_windows_are_shares(s) && rxc_received(f) > RXC_BULK_BYTES;
+}
+
 /* The most that one turn adds. The port must hold that on top of its queue. */
 static u32 rxc_quantum(const struct rxc_sched *s, const struct rxc_flow *f)
 {
 	u32 bytes = rxc_bytes_in(s, s->est.slack_us * 2 / 3);
 
+	if (rxc_window_in_thirds(s, f))
+		bytes = max(bytes, rxc_window_share(s, f) / 3 + f->mss);
 	return max(bytes - bytes % f->mss, rxc_floor(f));
 }
 
@@ -138,13 +160,14 @@ u32 rxc_window_next(const struct rxc_sched *s, const struct rxc_flow *f)
 bool rxc_window_short(const struct rxc_sched *s, const struct rxc_flow *f)
 {
 	u32 wanted = rxc_window_wanted(s, f), room = rxc_room(f);
+	u32 used = rxc_window_in_thirds(s, f) ? wanted / 3 : wanted / 2;
 
 	if (f->asked && rxc_awaits_enough(s))
 		return false;
 	if (wanted == rxc_message_rest(f))
 		return room < wanted;
 	return room < min(wanted, rxc_floor(f)) ||
-	       room + min(wanted / 2, rxc_quantum(s, f)) <= wanted;
+	       room + min(used, rxc_quantum(s, f)) <= wanted;
 }
 
 /* May the next segment be one whose ACK cannot wait? The scheduler learns of
