@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
-# guests: qemu-full
+# guests: qemu-slow
 """Striped reads by the kernel's NVMe/TCP client do not stall behind a shallow port.
 
 The link is slow enough for an emulated CPU, and counters judge, not the clock.

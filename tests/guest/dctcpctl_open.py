@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
-# guests: qemu-full
+# guests: qemu-slow
 """dctcpctl switches open connections, and back. That takes a kernel with BTF."""
 
 import os

@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
-# guests: uml sanitize qemu-full
+# guests: uml sanitize qemu-slow
 """The ways in which a socket, a namespace or a module can go under the timer.
 
 Documentation/safety.rst describes each hazard. Beyond what a case asserts, the

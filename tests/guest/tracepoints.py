@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only
-# guests: qemu-full
+# guests: qemu-slow
 """ftrace and perf both see a timeout, updates of alpha and mode, and credit."""
 
 import re

@@ -18,15 +18,21 @@ from lab.checks.lint import LINTERS
 from lab.vm import guest, kernels
 
 # For each tier, the labels of a "# guests:" line, and the guests they stand for.
+# "qemu-slow" leaves the repeat on 6.12 to the soak, since "uml" is a 6.12 too.
 TIERS: dict[str, dict[str, tuple[str, ...]]] = {
     "test": {"qemu": kernels.CURRENT, "uml": ("uml",)},
     "full": {
         "oldest": (kernels.OLDEST,),
         "qemu-full": kernels.CURRENT,
+        "qemu-slow": ("qemu-6.1",),
         "sanitize": ("sanitize",),
         "full": ("uml",),
     },
-    "soak": {"soak": ("sanitize", *kernels.CURRENT), "arm64": (kernels.ARM64,)},
+    "soak": {
+        "soak": ("sanitize", *kernels.CURRENT),
+        "qemu-slow": ("qemu-6.12",),
+        "arm64": (kernels.ARM64,),
+    },
 }
 # An emulated case costs a second, and layers.py has IPv6 in every one of its own.
 OPTIONS = {kernels.OLDEST: "--without ipv6"}
@@ -138,7 +144,7 @@ def labels(path: Path) -> list[str]:
     """Return the labels on a KTAP program's "# guests:" line."""
     line = re.search(r"^# guests:(.*)", path.read_text(), re.MULTILINE)
     found = line[1].split() if line else ["uml"]
-    known = [label for tier in TIERS.values() for label in tier]
+    known = dict.fromkeys(label for tier in TIERS.values() for label in tier)
     if not found or not set(found) <= set(known):
         raise LabError(f"{path}: '# guests:' takes any of {', '.join(known)}")
     return found
@@ -161,15 +167,17 @@ def _jobs(tier: str, wanted: Callable[[str], bool]) -> Iterator[Job]:
         for path in sorted(ROOT.glob(pattern))
         if path.read_text().startswith("#!")
     }
+    by_guest: dict[str, list[str]] = {}
     for label, guests in TIERS[tier].items():
         for name in guests:
-            files = [
+            by_guest.setdefault(name, []).extend(
                 f for f in programs if label in programs[f] and wanted(f"{name}:{f}")
-            ]
-            if name in kernels.UML:
-                yield from (GuestJob(name, (file,), tier) for file in files)
-            elif files:  # An emulated boot is too slow to repeat.
-                yield GuestJob(name, tuple(files), tier)
+            )
+    for name, files in by_guest.items():
+        if name in kernels.UML:
+            yield from (GuestJob(name, (file,), tier) for file in files)
+        elif files:  # An emulated boot is too slow to repeat.
+            yield GuestJob(name, tuple(files), tier)
     for path in sorted(ROOT.glob(UNITTEST_FILES)):
         if tier_of(path) == tier and wanted(name := str(path.relative_to(ROOT))):
             where = ("-s", str(path.parent), "-p", path.name)
