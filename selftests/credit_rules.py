@@ -5,9 +5,8 @@
 
 import time
 
-from dclib import dctcpctl
 from dclib.net import sockinfo
-from dclib.testing import credit, ktap
+from dclib.testing import ktap
 from dclib.testing.capture import Capture
 from dclib.testing.credit import DATA, RECEIVER, Rack, ask, fetch, finish, push, unsent
 
@@ -99,26 +98,6 @@ def test_lock__is_taken_once_in_64_kb_of_a_lone_download():
         carry(far, near, leases)
         locked = rack.counters()["locked_segments"]
         ktap.between(locked, leases // 2, leases * 3 // 2, "locked segments")
-
-
-@ktap.variants("cubic_fine", "dctcp_ext")
-def test_bpf__new_connections_are_covered_from_the_handshake(algorithm):
-    """The program sets the algorithm anew as the handshake ends."""
-    if not dctcpctl.installed():
-        raise ktap.Skip("needs dctcpctl")
-    ktap.need_modules("tcp_dctcp_ext")
-    with (
-        Rack(enabled=False) as rack,
-        dctcpctl.credit(rack.receiver, algorithm, 10),
-        Capture(rack.receiver, "eth0") as capture,
-    ):
-        connections = rack.connect(MANY, receiver=None, sender=algorithm)
-        found = credit.windows(capture.read(), RECEIVER)
-        widest = max(len(window) for series in found.values() for window in series)
-        ktap.le(widest, 3 * credit.MSS, "the widest window of the handshakes")
-        ktap.eq(rack.counters()["governed"], MANY, "connections under credit")
-        fetch(connections, SIZE)
-        rack.exercised("held_requests", MANY // 2)
 
 
 def test_device__without_a_speed_is_covered():

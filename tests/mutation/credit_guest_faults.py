@@ -110,6 +110,6 @@ FAULTS = {
         "fine_rto/socket.c",
         "fine_rto_slot(sk)->tag = fine_rto_pending_tag(sk);",
         "fine_rto_slot(sk)->tag = 0;",
-        f"{RULES} 'bpf__*.cubic_fine'",
+        "../tests/guest/credit_bpf.py 'bpf__*.cubic_fine'",
     ),
 }
