@@ -7,7 +7,7 @@ HOOK = "rx_credit/hook.c"
 DEVICE = "rx_credit/device.c"
 PORTS = "../tests/guest/credit_ports.py"
 NODE = "../tests/guest/dctcpctl_node.py"
-RULES = "../tests/guest/credit_rules.py"
+RULES = "credit_rules.py"
 
 FAULTS = {
     "syn_offers_a_wide_window": Fault(
@@ -110,6 +110,6 @@ FAULTS = {
         "fine_rto/socket.c",
         "fine_rto_slot(sk)->tag = fine_rto_pending_tag(sk);",
         "fine_rto_slot(sk)->tag = 0;",
-        f"{RULES} 'bpf__*.cubic_fine'",
+        "../tests/guest/credit_bpf.py 'bpf__*.cubic_fine'",
     ),
 }

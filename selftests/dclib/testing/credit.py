@@ -5,10 +5,10 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import os
 import random
 import selectors
 import socket
-import struct
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,7 +26,6 @@ _PATIENCE_S = 60
 _STUCK_S = 20
 _HANDSHAKES = 100
 _MAX_RTT_US = 2000
-_RESET = struct.pack("ii", 1, 0)
 _SIOCOUTQNSD = 0x894B
 
 Ends = tuple[socket.socket, socket.socket]
@@ -133,8 +132,7 @@ class Rack(contextlib.ExitStack):
             if ktap.virtual_time() or sockinfo.tcp_info(ends[0]).rtt_us < _MAX_RTT_US:
                 return ends
             for sock in ends:
-                sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET)
-                sock.close()
+                sockinfo.reset(sock)
             time.sleep(0.01)
         raise ktap.Failure(f"no handshake took less than {_MAX_RTT_US} us")
 
@@ -157,6 +155,17 @@ def promptly(link_s: float = 0) -> Iterator[None]:
     yield
     most_s = 0.1 if ktap.virtual_time() else _STUCK_S / 2
     ktap.le(time.monotonic() - start, link_s + most_s, "seconds taken")
+
+
+@contextlib.contextmanager
+def on_cpu(number: int) -> Iterator[None]:
+    """Meanwhile run on this one of the CPUs that may be used, counting round."""
+    allowed = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, {allowed[number % len(allowed)]})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
 
 
 def unsent(connections: Iterable[Ends]) -> int:

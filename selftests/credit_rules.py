@@ -3,12 +3,10 @@
 # guests: uml
 """What rx_credit never holds, what it costs, and which connections it covers."""
 
-import socket
-import struct
 import time
 
-from dclib import dctcpctl
-from dclib.testing import credit, ktap
+from dclib.net import sockinfo
+from dclib.testing import ktap
 from dclib.testing.capture import Capture
 from dclib.testing.credit import DATA, RECEIVER, Rack, ask, fetch, finish, push, unsent
 
@@ -53,7 +51,7 @@ def with_data_unread(rack):
 
 def before_a_reset(rack):
     ends, size = request(rack)
-    ends[0].setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    sockinfo.reset_on_close(ends[0])
     return ends, size
 
 
@@ -100,23 +98,6 @@ def test_lock__is_taken_once_in_64_kb_of_a_lone_download():
         carry(far, near, leases)
         locked = rack.counters()["locked_segments"]
         ktap.between(locked, leases // 2, leases * 3 // 2, "locked segments")
-
-
-@ktap.variants("cubic_fine", "dctcp_ext")
-def test_bpf__new_connections_are_covered_from_the_handshake(algorithm):
-    """The program sets the algorithm anew as the handshake ends."""
-    with (
-        Rack(enabled=False) as rack,
-        dctcpctl.credit(rack.receiver, algorithm, 10),
-        Capture(rack.receiver, "eth0") as capture,
-    ):
-        connections = rack.connect(MANY, receiver=None, sender=algorithm)
-        found = credit.windows(capture.read(), RECEIVER)
-        widest = max(len(window) for series in found.values() for window in series)
-        ktap.le(widest, 3 * credit.MSS, "the widest window of the handshakes")
-        ktap.eq(rack.counters()["governed"], MANY, "connections under credit")
-        fetch(connections, SIZE)
-        rack.exercised("held_requests", MANY // 2)
 
 
 def test_device__without_a_speed_is_covered():
