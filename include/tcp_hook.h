@@ -30,25 +30,35 @@ static inline bool tcp_hook_is_jumbo(const struct sk_buff *skb,
 	       ip6->nexthdr == NEXTHDR_HOP && hop->nexthdr == IPPROTO_TCP;
 }
 
+/* Is this a reset, or the first SYN-ACK of a Fast Open connection? TCP may look
+ * up a route for these alone, and the hooks need no socket lock for them.
+ */
+static inline bool tcp_hook_is_reply(const struct sk_buff *skb)
+{
+	const struct tcphdr *th = tcp_hdr(skb);
+
+	return th->rst || (th->syn && th->ack &&
+			   inet_sk_state_load(skb->sk) == TCP_SYN_RECV);
+}
+
 /* Does this segment come straight from its TCP socket? Tunnels, VRFs and ipvlan
  * pass a segment through the hook a second time, encapsulated or with skb->dev
  * set, and perhaps without the socket lock. An NFQUEUE ahead of the hook gives
  * a segment back without that lock too, and with a reference to its route,
- * which TCP itself only borrows.
+ * which TCP itself only borrows from the socket.
  *
- * If so, the socket is locked, with two exceptions. Newer kernels attribute to
- * a socket the replies that they send on its behalf: any socket's reset, and a
- * listener's ACK.
+ * If so, the socket is locked, except perhaps for tcp_hook_is_reply(), and for
+ * the ACKs that newer kernels attribute to a listener.
  */
 static inline bool tcp_hook_from_socket(const struct sk_buff *skb,
 					const struct nf_hook_state *state)
 {
 	const struct sock *sk = state->sk;
 
-	return sk && sk == skb->sk && !skb->dev && skb_dst_is_noref(skb) &&
-	       sk_fullsock(sk) && sk->sk_type == SOCK_STREAM &&
-	       sk->sk_protocol == IPPROTO_TCP &&
-	       (tcp_hook_is_tcp(skb, state) || tcp_hook_is_jumbo(skb, state));
+	return sk && sk == skb->sk && !skb->dev && sk_fullsock(sk) &&
+	       sk->sk_type == SOCK_STREAM && sk->sk_protocol == IPPROTO_TCP &&
+	       (tcp_hook_is_tcp(skb, state) || tcp_hook_is_jumbo(skb, state)) &&
+	       (skb_dst_is_noref(skb) || tcp_hook_is_reply(skb));
 }
 
 /* The request socket of a SYN-ACK. NULL for a SYN cookie or any other

@@ -49,6 +49,7 @@ def queued(ns, priority):
         try:
             yield
         finally:
+            ns.run("nft", "delete table ip test")  # or no connection could close
             done.set()
             thread.join()
 

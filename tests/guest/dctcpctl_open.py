@@ -226,4 +226,5 @@ def test_nfs__is_switched_and_back():
 
 
 if __name__ == "__main__":
+    testbed.await_unused()  # Earlier files of this boot may have left sockets closing.
     ktap.main()

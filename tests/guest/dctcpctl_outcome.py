@@ -33,8 +33,9 @@ def incast(command, pause_s=0.1):
         ctl(node.ns, "disable")
 
 
-def advice(ns):
-    return json.loads(ctl(ns, "diagnose --json --interval 2s", 1).output)["command"]
+def advice(ns, interval="2s"):
+    output = ctl(ns, f"diagnose --json --interval {interval}", 1).output
+    return json.loads(output)["command"]
 
 
 def test_healthy_host__stays_ok_under_incast():
@@ -53,7 +54,8 @@ def test_wrong_prefix__is_found_and_its_peers_are_named():
         ktap.ge(exported["dctcp_ext_stalls_per_second", "receiving"], 2, "stalls")
         ktap.eq(exported["dctcp_ext_finding", "stalls"], 1)
         prefixes = ",".join(f"10.2.{n}.0/24" for n in range(4))
-        ktap.eq(advice(ns), f"dctcpctl enable --prefix {prefixes}")
+        # It can take many rounds until each of the senders has stalled.
+        ktap.eq(advice(ns, "10s"), f"dctcpctl enable --prefix {prefixes}")
 
 
 def test_few_connections_outside__are_no_wrong_prefix():
