@@ -17,6 +17,11 @@
 /* Routing takes up to this long to avoid a link that has failed. */
 #define FINE_RTO_REROUTE_US	50000
 
+/* The longest wait between retries meanwhile. With jitter, it is still below
+ * the 5 ms to which stock TCP's timeout can usefully be tuned.
+ */
+#define FINE_RTO_REROUTE_WAIT_US 3000U
+
 /* The kernel sends a tail loss probe no sooner than this. */
 #define FINE_RTO_STOCK_PROBE_US	1000U
 
@@ -36,15 +41,28 @@ u32 fine_rto_us(const struct fine_rto *st)
 	return clamp(rto_us, READ_ONCE(st->net->min_us), RTO_MAX_US);
 }
 
-/* How many tries to expect a loss to need: as many as a recent one to this
- * address did. Failing that, expect one while a reroute may be under way,
- * because doubling could wait long past its end. A first flight is exempt, as
- * it is more likely to be in a deep queue.
+/* May the silence be a link failure that routing is about to repair? A first
+ * flight is more likely to be in a deep queue.
  */
-static u32 fine_rto_expected_tries(const struct fine_rto *st)
+static bool fine_rto_awaits_reroute(const struct fine_rto *st)
 {
-	return fine_rto_dest_tries(st) ?: st->mode != FINE_RTO_COLD &&
-					  st->silence_us < FINE_RTO_REROUTE_US;
+	return st->mode != FINE_RTO_COLD && st->backoff < RTO_FAST_TRIES &&
+	       st->silence_us < FINE_RTO_REROUTE_US;
+}
+
+/* The wait after an unanswered retry. Expect the loss to need as many tries as
+ * a recent one to this address did. Stay closer during a reroute, because
+ * doubling could wait long past its end.
+ */
+static u32 fine_rto_retry_us(const struct fine_rto *st, u32 rto_us)
+{
+	u32 wait_us = rto_retry_us(rto_us, st->silence_us, st->backoff,
+				   fine_rto_dest_tries(st));
+
+	if (!fine_rto_awaits_reroute(st))
+		return wait_us;
+	wait_us = min3(wait_us, st->silence_us / 2, FINE_RTO_REROUTE_WAIT_US);
+	return max(wait_us, rto_us);
 }
 
 /* How long after its last transmission the oldest packet is overdue. */
@@ -56,8 +74,7 @@ u32 fine_rto_wait_us(const struct fine_rto *st)
 	if (fine_rto_classic(st))
 		wait_us = rto_doubled_us(wait_us, st->backoff);
 	else if (st->backoff)
-		wait_us = rto_retry_us(wait_us, st->silence_us, st->backoff,
-				       fine_rto_expected_tries(st));
+		wait_us = fine_rto_retry_us(st, wait_us);
 	return rto_jittered_us(wait_us, READ_ONCE(st->net->jitter_pct),
 			       st->rand);
 }

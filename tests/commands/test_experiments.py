@@ -84,16 +84,11 @@ class Experiments(test_fabric_commands.Command):
             for failure in ("link", "switch")
         }
 
-    def test_failover__long_flows_resume_within_a_retry_of_the_baseline(self):
-        """While routes may be converging, a retry waits for half the silence."""
-        failures = self.failover("long")
-        for failure, (ext, tuned) in failures.items():
+    def test_failover__long_flows_resume_first_and_spare_the_hole(self):
+        for failure, (ext, tuned) in self.failover("long").items():
             with self.subTest(failure, ext=ext, tuned=tuned):
-                self.assertTrue(15 < ext["stall_ms"] < 50)
-                self.assertLessEqual(ext["stall_ms"], 1.5 * tuned["stall_ms"])
+                self.assertTrue(15 < ext["stall_ms"] <= tuned["stall_ms"])
                 self.assertTrue(0 < ext["hole"] <= 2 * tuned["hole"])
-        lags = [ext["stall_ms"] - tuned["stall_ms"] for ext, tuned in failures.values()]
-        self.assertLessEqual(sum(lags), 0, lags)
 
     def test_failover__an_incast_resumes_first(self):
         """Its close retries send many times the baseline's packets into the failure.

@@ -26,7 +26,9 @@ def check_schedule(got, rto_us, divisor=1):
     """Three waits are an RTO. The others are the silence so far, or a part of it."""
     silence_us = 0
     for number, wait_us in enumerate(got):
-        part_us = silence_us / max(divisor, 2 if silence_us < 50_000 else 1)
+        part_us = silence_us / divisor
+        if silence_us < 50_000:
+            part_us = min(part_us, silence_us / 2, 3000)
         due_us = max(rto_us, part_us * (number >= 3))
         ktap.between(wait_us, 0.99 * due_us - SLACK_US, due_us + SLACK_US, f"{got}")
         silence_us += due_us
@@ -45,7 +47,9 @@ def test_retries__double_without_evidence_of_loss():
         flow = peer.warm_flow()
         rto_us = flow.timer()["rto_us"]
         ktap.between(rto_us, 12 * RTT_US, 1000, "RTO before any loss")
-        check_schedule(waits(flow, 12), rto_us)
+        *_, last_us = got = waits(flow, 23)
+        check_schedule(got, rto_us)
+        ktap.ge(last_us, 50_000, "the last wait")
 
 
 def test_retries__of_a_first_flight_double_at_once():

@@ -131,10 +131,16 @@ SAFETY = {
         "false",
         f"{WAITS} retries__double",
     ),
+    "retries_spread_out_in_a_reroute": Fault(
+        POLICY,
+        "FINE_RTO_REROUTE_WAIT_US 3000U",
+        "FINE_RTO_REROUTE_WAIT_US 50000U",
+        f"{WAITS} retries__double",
+    ),
     "first_flight_expects_a_reroute": Fault(
         POLICY,
-        "?: st->mode != FINE_RTO_COLD",
-        "?: true",
+        "st->mode != FINE_RTO_COLD && st->backoff",
+        "st->backoff",
         f"{WAITS} retries__of_a_first_flight",
     ),
     "destination_has_no_bound": Fault(
