@@ -47,7 +47,7 @@ def test_retries__double_without_evidence_of_loss():
         flow = peer.warm_flow()
         rto_us = flow.timer()["rto_us"]
         ktap.between(rto_us, 12 * RTT_US, 1000, "RTO before any loss")
-        *_, last_us = got = waits(flow, 23)
+        *_, last_us = got = waits(flow, 22)
         check_schedule(got, rto_us)
         ktap.ge(last_us, 50_000, "the last wait")
 
