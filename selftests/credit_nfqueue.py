@@ -4,6 +4,7 @@
 """Segments that come back from an NFQUEUE, which the lab's own kernels lack."""
 
 import contextlib
+import shutil
 import socket
 import struct
 import threading
@@ -58,7 +59,9 @@ def queued(ns, priority):
 def test_queue__before_the_hooks_has_them_leave_segments_alone(case):
     """A segment comes back without its socket's lock."""
     priority, hooked = case
-    ktap.need_modules("tx_priority")
+    ktap.need_modules("tx_priority", "nfnetlink_queue", "nft_queue")
+    if not shutil.which("nft"):
+        raise ktap.Skip("nft is not installed")
     with Rack() as rack:
         rack.receiver.sysctl(classes())
         with queued(rack.receiver, priority):
