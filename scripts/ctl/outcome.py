@@ -22,7 +22,7 @@ _IDLE_LOAD = 0.25
 _WAITING_SHARE = 0.5
 # A shorter look may fall within one burst of requests.
 _LEAST_SECONDS = 1
-# In a crowd, credit offers less. A window from before it cannot be taken back.
+# In an incast, credit offers less. A window from before it cannot be taken back.
 _WIDE_WINDOW = 64 * 1024
 
 
