@@ -35,7 +35,7 @@ def expect_off():
     ktap.true("congctl" not in shown and "dcmark" not in shown, shown)
 
 
-def expect_working():
+def expect_working(min_us=777):
     ktap.note(os.uname().release)
     sh("systemctl is-active dctcp-ext")
     sh("systemctl is-active dctcp-ext-mend.timer && systemctl start dctcp-ext-mend")
@@ -46,7 +46,8 @@ def expect_working():
     ktap.eq(list(json.loads(sh("dctcpctl status --json"))["programs"]), ["/"])
     ktap.eq(sh("tc qdisc").count("threshold 20p"), 1, "qdiscs")
     # From sysctl.d, and from our file.
-    ktap.eq(sh("sysctl -n net.fine_rto.min_us net.dctcp_ext.shift_g"), "777\n5\n")
+    shown = sh("sysctl -n net.fine_rto.min_us net.dctcp_ext.shift_g")
+    ktap.eq(shown, f"{min_us}\n5\n")
     # A socket unit listens here, from before the network was up.
     with socket.create_connection(("127.0.0.1", 7000)) as sock:
         name = sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, 16)
@@ -80,7 +81,8 @@ def test_install__is_enabled_by_the_unit():
     Path("/etc/dctcp-ext.conf").write_text(CONFIG)
     Path("/etc/sysctl.d/local.conf").write_text("net.fine_rto.min_us = 777\n")
     sh("systemctl enable --now dctcp-ext")
-    ktap.true("0.0.0.0:7000" in sh("dctcpctl check", 1), "the old listener is missed")
+    # This would find the old listener, had it not been switched.
+    expect_working(min_us=200)  # Only a boot reads sysctl.d.
 
 
 def test_reboot__comes_up_working():
