@@ -64,11 +64,15 @@ def test_queue__before_the_hooks_has_them_leave_segments_alone(case):
         raise ktap.Skip("nft is not installed")
     with Rack() as rack:
         rack.receiver.sysctl(classes())
+        # First, or credit could take the queue's delay for a wide-area path.
+        connections = rack.connect(4)
         with queued(rack.receiver, priority):
-            fetch(rack.connect(4), 10_000)
+            earlier = rack.counters()["locked_segments"]
+            fetch(connections, 10_000)
+            locked = rack.counters()["locked_segments"] - earlier
         marked = rack.receiver.counters("tx_priority")["class1_bytes"]
         ktap.eq(marked > 0, hooked, "requests were marked")
-        ktap.eq(rack.counters()["locked_segments"] > 0, hooked, "credit was given")
+        ktap.eq(locked > 0, hooked, "credit was given")
 
 
 if __name__ == "__main__":
