@@ -87,7 +87,8 @@ class Experiments(test_fabric_commands.Command):
     def test_failover__long_flows_resume_first_and_spare_the_hole(self):
         for failure, (ext, tuned) in self.failover("long").items():
             with self.subTest(failure, ext=ext, tuned=tuned):
-                self.assertTrue(15 < ext["stall_ms"] <= tuned["stall_ms"])
+                self.assertTrue(15 < ext["stall_ms"] < 50)
+                self.assertLessEqual(ext["stall_ms"], tuned["stall_ms"])
                 self.assertTrue(0 < ext["hole"] <= 2 * tuned["hole"])
 
     def test_failover__an_incast_resumes_first(self):
